@@ -1,0 +1,31 @@
+"""The `seqlab` command."""
+
+import gc
+import io
+import os
+import sys
+
+from seqlab.errors import SeqlabError
+
+INTERRUPTED = 130  # the shell's convention for Ctrl-C
+
+
+def main() -> None:
+    from seqlab.cli.commands import app
+    from seqlab.console import say
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (SeqlabError, OSError) as error:
+        say(f"seqlab: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt as interruption:
+        say(str(interruption) or "Stopped.")
+        sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # or Python spends a quarter of a second sweeping PyTorch's objects at exit

@@ -1,0 +1,154 @@
+"""One function for each command. Each imports the library itself, so that --help is instant."""
+
+import json as json_module
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from seqlab import console
+from seqlab.config import Sampling, Settings, SharedSettings
+from seqlab.training.budget import Clock
+
+CLOCK = Clock()  # --time covers the whole command, so it starts before PyTorch is imported
+
+app = App(
+    name="seqlab",
+    help="Train small sequence models from scratch on your own file.",
+    default_parameter=Parameter(negative=(), consume_multiple=True),
+    result_action="return_none",
+    suppress_keyboard_interrupt=False,
+)
+Flattened = Parameter(name="*")
+
+
+@app.command(sort_key=0)
+def train(*data: str, settings: Annotated[Settings | None, Flattened] = None) -> None:
+    """Train a model, and print the folder that it is saved in.
+
+    Parameters
+    ----------
+    data
+        Files, folders or a named data set. Default: the Python language reference.
+    """
+    from seqlab.api import run_training
+
+    print(run_training(data, settings or Settings(), CLOCK))
+
+
+@app.command(sort_key=1)
+def generate(
+    run: Path,
+    /,
+    *,
+    prompt: Annotated[str, Parameter(allow_leading_hyphen=True)] = "",
+    sampling: Annotated[Sampling | None, Flattened] = None,
+    json: bool = False,
+    device: str = "cpu",
+) -> None:
+    """Write new text.
+
+    Parameters
+    ----------
+    prompt
+        The text to continue.
+    json
+        Print the samples as a JSON list.
+    device
+        A CPU is the fastest for small models, one token at a time.
+    """
+    from seqlab.api import load
+
+    model, options = load(run, device), asdict(sampling or Sampling())
+    pieces = model.stream(prompt, **options) if not json else None
+    if pieces is None:
+        _print_json(model.samples(prompt, **options))
+        return
+    for piece in pieces:
+        print(console.harmless(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+    print()
+
+
+@app.command(name="eval", sort_key=5)
+def evaluate(
+    run: Path,
+    /,
+    *data: str,
+    window: int | None = None,
+    encoding: str | None = None,
+    device: str | None = None,
+    json: bool = False,
+) -> None:
+    """Score a model beside its baseline.
+
+    Parameters
+    ----------
+    data
+        What to score. Default: the run's held-out part.
+    window
+        generate: score consecutive windows that average at most this many characters.
+    encoding
+        The encoding of the files. Default: UTF-8.
+    json
+        Print one JSON object.
+    """
+    from seqlab.api import load
+
+    scores = load(run, device).evaluate(data, window=window, encoding=encoding)
+    if json:
+        _print_json(scores)
+        return
+    baseline = scores["baseline"]
+    rows = [["", "model", "baseline"]]
+    for key, value in scores.items():
+        if isinstance(value, int | float):
+            rows.append([key, _number(value), _number(baseline.get(key))])
+    print(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
+
+
+@app.command(sort_key=6)
+def compare(
+    *data: str,
+    models: str | None = None,
+    settings: Annotated[SharedSettings | None, Flattened] = None,
+    json: bool = False,
+) -> None:
+    """Race models on one split, with the same budget for each.
+
+    Parameters
+    ----------
+    data
+        As for train.
+    models
+        Names with commas between them. Default: the main ones for the task.
+    json
+        Print a JSON list of each model's scores.
+    """
+    from seqlab.api import run_comparison
+
+    comparison = run_comparison(data, models, settings or SharedSettings())
+    if json:
+        _print_json(comparison)
+    else:
+        print(console.harmless(str(comparison)))
+
+
+@app.command(sort_key=7)
+def models() -> None:
+    """List the models that --model takes."""
+    from seqlab.models import BACKBONES
+
+    for name, backbone in BACKBONES.items():
+        print(f"{name:12} {backbone.__doc__}")
+
+
+def _print_json(value: object) -> None:
+    print(json_module.dumps(value, ensure_ascii=False))
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.4f}"

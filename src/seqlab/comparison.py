@@ -1,0 +1,98 @@
+"""A race between models: their scores, a table and a plot."""
+
+import base64
+import html
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from seqlab import console
+from seqlab.errors import SeqlabError
+from seqlab.run import FORMAT, Run
+from seqlab.tasks.base import Model, Scores
+
+SUMMARY, PLOT = "comparison.json", "curves.png"
+
+
+class Comparison(list[Scores]):
+    """Each model's held-out scores, with its `model` name. One that failed has an `error`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path = path
+        self.headline: Sequence[str] = ()
+        self.curves: dict[str, list[dict[str, float]]] = {}
+
+    @classmethod
+    def race(cls, names: Sequence[str], train: Callable[[str, Path], Model], path: Path) -> Self:
+        """Train each model in turn. What is finished is saved before the next begins."""
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise SeqlabError(f"{path} is not an empty folder. Choose another --out.")
+        comparison, failures = cls(path), []
+        for number, name in enumerate(names, 1):
+            console.say(f"Training {name} ({number} of {len(names)})")
+            try:
+                comparison._add(name, train(name, path / name))
+            except Exception as error:  # a user's own backbone can raise anything
+                failures.append(error)
+                kind = "" if isinstance(error, SeqlabError) else f"{type(error).__name__}: "
+                comparison.append({"model": name, "error": f"{kind}{error}"})
+                console.say(f"{name} failed: {kind}{error}")
+            if comparison.curves:
+                summary = {"seqlab_format": FORMAT, "models": comparison}
+                Run(path).write_json(SUMMARY, summary)
+        if not comparison.curves:
+            raise SeqlabError(f"No model could be trained. {comparison[0]['error']}") from failures[
+                0
+            ]
+        comparison._plot()
+        console.say(f"Saved the runs and {PLOT} in {path}.")
+        return comparison
+
+    def _add(self, name: str, model: Model) -> None:
+        results = model.results
+        history = results["history"]
+        self.headline = model.headline
+        self.curves[name] = history["checks"]
+        about = {
+            "parameters": results["parameters"],
+            "steps": history["step"],
+            "seconds": results["seconds"],
+            "steps_per_second": history["step"] / history["training_seconds"],
+            "run": str(model.path),
+            "sample": model.example(),
+        }
+        self.append({"model": name} | results["held_out"] | about)
+
+    def _plot(self) -> None:
+        from seqlab.plots import learning_curves
+
+        learning_curves(self.curves, self.path / PLOT)
+
+    def __str__(self) -> str:
+        finished = [entry for entry in self if "error" not in entry]
+        # Perplexity is per token, so it ranks models only where there is nothing per character.
+        keys = [key for key in self.headline if finished[0][key] is not None]
+        keys = keys[:1] if "perplexity" in keys else keys
+
+        def scores(entry: dict[str, Any]) -> list[str]:
+            return [f"{entry[key]:.3f}" for key in keys]
+
+        rows = [["model", *keys, "parameters", "steps/s", "seconds"]]
+        for entry in finished:
+            cost = f"{entry['parameters']:,} {entry['steps_per_second']:.0f} {entry['seconds']:.0f}"
+            rows.append([entry["model"], *scores(entry), *cost.split()])
+        baseline = finished[0]["baseline"]
+        rows.append(["baseline", *scores(baseline), "", "", ""])
+        parts = [f"{console.table(rows)}\nThe baseline is: {baseline['name']}."]
+        parts += [
+            f"{entry['model']} failed: {entry['error']}" for entry in self if "error" in entry
+        ]
+        parts += [
+            f"--- {entry['model']}\n{entry['sample']}" for entry in finished if entry["sample"]
+        ]
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        picture = base64.b64encode((self.path / PLOT).read_bytes()).decode()
+        return f'<pre>{html.escape(str(self))}</pre><img src="data:image/png;base64,{picture}">'

@@ -1,0 +1,1 @@
+"""Readers, splits and tokenizers. Nothing here knows of models."""

@@ -1,0 +1,56 @@
+"""Choosing held-out examples so that nothing like them is left in the training data."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+_NOT_A_LETTER = re.compile(r"[^\w\0]+|_")
+
+
+def twin_keys(texts: Sequence[str]) -> list[str]:
+    """Texts that differ only in case, spacing or punctuation get the same key."""
+    if not texts:
+        return []
+    keys = _NOT_A_LETTER.sub("", "\0".join(texts).casefold()).split("\0")
+    return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
+
+
+def hold_out(
+    keys: Sequence[str], share: float, strata: Sequence[Hashable] | None = None
+) -> np.ndarray:
+    """A mask of about `share` of each stratum. Rows with one key fall on the same side.
+
+    Every stratum keeps a row for training. The choice depends on the keys alone, not on their
+    order or on a seed, so all runs on the same data are scored on the same rows.
+    """
+    strata = [None] * len(keys) if strata is None else strata
+    groups = defaultdict(list)
+    for row, key in enumerate(keys):
+        groups[key].append(row)
+    sizes, taken = Counter(strata), Counter[Hashable]()
+    wanted = {stratum: max(1, round(share * size)) for stratum, size in sizes.items()}
+    mask = np.zeros(len(keys), dtype=bool)
+    for key in sorted(groups, key=text_hash):
+        members = [strata[row] for row in groups[key]]
+        if all(taken[stratum] >= wanted[stratum] for stratum in members):
+            continue
+        adding = Counter(members)
+        # A large group may overshoot what is wanted, but may not take over half of a stratum.
+        if all(2 * (taken[stratum] + n) <= sizes[stratum] for stratum, n in adding.items()):
+            taken += adding
+            mask[groups[key]] = True
+    return mask
+
+
+def overlap(held_out: Sequence[str], training: Sequence[str]) -> int:
+    """How many held-out texts have a twin in the training data."""
+    known = set(twin_keys(training))
+    return sum(key in known for key in twin_keys(held_out))
+
+
+def text_hash(text: str) -> int:
+    """A 63-bit hash that is the same in every process."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1

@@ -1,0 +1,131 @@
+"""Finding files, and reading them as text."""
+
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seqlab.console import say, shorten
+from seqlab.errors import SeqlabError
+
+MAX_BYTES = 256 << 20
+"""The most text that is read for one run, since all of it is held in memory."""
+TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx"}
+NOT_TEXT = {
+    ".jpg", ".jpeg", ".png", ".gif", ".webp", ".ico", ".pdf", ".doc", ".docx", ".epub", ".xlsx",
+    ".zip", ".mp3", ".mp4", ".wav", ".mid", ".pyc", ".so", ".db",
+}  # fmt: skip
+RUN_MARKS = ("run.json", "comparison.json")
+
+
+def suffix(path: Path) -> str:
+    """The file's type, whatever its letter case, and whether or not it is compressed."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def find_files(paths: Iterable[Path], not_text: Iterable[str] = NOT_TEXT) -> list[Path]:
+    """The given files, and those in the given folders but for hidden ones, runs and media."""
+    files, unreadable = [], set(not_text)
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        inside = list(_walk(path))
+        kept = [file for file in inside if suffix(file) not in unreadable]
+        if not kept:
+            raise SeqlabError(f"{path} holds no text files.")
+        if len(kept) < len(inside):
+            say(f"Skipped {len(inside) - len(kept):,} files in {path} that are not text.")
+        files += kept
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        raise _too_large("The data")
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink() and not _is_run(path):
+            yield from _walk(path)
+
+
+def _is_run(folder: Path) -> bool:
+    marks = (folder / name for name in RUN_MARKS)
+    return any(mark.is_file() and b'"seqlab_format"' in mark.read_bytes() for mark in marks)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    """The file's bytes, unpacked if its name ends in .gz."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise SeqlabError(f"Cannot read {path}: {reason}.") from error
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    """The file's text, with no byte-order mark and every line ending in \\n."""
+    with opened(path) as file:
+        raw = b"".join(_blocks(file, path))
+    return decode(raw, encoding, str(path))
+
+
+def _blocks(file: io.BufferedIOBase, path: Path) -> Iterator[bytes]:
+    size = 0
+    while block := file.read(1 << 20):
+        if (size := size + len(block)) > MAX_BYTES:
+            raise _too_large(str(path))
+        yield block
+
+
+def decode(raw: bytes, encoding: str | None, name: str) -> str:
+    try:
+        text = raw.decode(encoding or "utf-8-sig").removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise wrong_encoding(name, encoding, f"line {line}, byte {error.start}") from None
+    if (null := text.find("\0")) >= 0:  # valid UTF-8, but what UTF-16 or a binary file looks like
+        line = text.count("\n", 0, null) + 1
+        raise wrong_encoding(name, encoding, f"a NUL character on line {line}")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def wrong_encoding(name: str, encoding: str | None, place: str) -> SeqlabError:
+    return SeqlabError(
+        f"{name} is not {encoding or 'UTF-8'} text ({place}). Name its encoding with --encoding: "
+        "try gb18030 for Chinese, cp1252 for Western European, or utf-16."
+    )
+
+
+def show_first_line(path: Path, text: str, encoding: str | None) -> None:
+    """A wrong --encoding often decodes without error, so let the user see what was read."""
+    if encoding:
+        first = text.lstrip()[:1000].partition("\n")[0]
+        say(f"Read {path} as {encoding}. Its first line: {shorten(first)}")
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, this takes U+0085 and U+2028 for text, as editors and `wc` do."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def fingerprint(*parts: Iterable[str]) -> str:
+    """A hash that tells whether the data has changed."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update("\0".join(part).encode() + b"\xff")
+    return digest.hexdigest()
+
+
+def _too_large(name: str) -> SeqlabError:
+    return SeqlabError(f"{name} is over {MAX_BYTES >> 20} MB, the most that seqlab reads.")

@@ -1,0 +1,193 @@
+"""Text to token ids and back, by BPE, characters or words.
+
+BPE and character vocabularies contain all 256 bytes, so they can spell any string. Id 0 marks
+the boundary of an item, and no text ever encodes to it.
+"""
+
+import codecs
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Literal, Self
+
+import numpy as np
+import tokenizers
+from tokenizers import decoders, models, pre_tokenizers, trainers
+
+Kind = Literal["bpe", "char", "word"]
+BOUNDARY = 0
+BOUNDARY_NAME = "<|end of item|>"  # with spaces, so that it can never be a word
+UNKNOWN = "<unk>"
+FIRST_LEARNED = 257  # after the boundary and the bytes
+WORD = r"\n|[^ \t\n\u3000]+"
+CHUNK = 4096  # characters that one core encodes at a time
+CHUNKS_AT_ONCE = 256
+BPE_SAMPLE = 2_000_000  # characters; merges learned from more are hardly different
+
+
+class Tokenizer:
+    """A `tokenizers.Tokenizer`, with the tables that training and sampling need."""
+
+    def __init__(self, inner: tokenizers.Tokenizer) -> None:
+        inner.encode_special_tokens = True  # a marker's name in the user's text stays text
+        self.inner = inner
+        self.size: int = inner.get_vocab_size()
+        self.kind: Kind = "char"
+        if isinstance(inner.model, models.WordLevel):
+            self.kind = "word"
+        elif isinstance(inner.pre_tokenizer, pre_tokenizers.ByteLevel):
+            self.kind = "bpe"
+
+    @classmethod
+    def train(cls, kind: Kind, texts: Sequence[str], size: int) -> Self:
+        """Learn a vocabulary of at most `size` tokens."""
+        return cls({"bpe": _bpe, "char": _characters, "word": _words}[kind](texts, size))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(tokenizers.Tokenizer.from_str(text))
+
+    def to_json(self) -> str:
+        return self.inner.to_str()
+
+    def encode(self, text: str) -> np.ndarray:
+        return self.encode_all([text])[0]
+
+    def encode_all(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """The ids of each text. Long texts are cut up, to use every core and little memory."""
+        chunked = [list(_chunks(text)) for text in texts]
+        chunks = list(chain.from_iterable(chunked))
+        mean = max(1, sum(map(len, chunks)) // max(1, len(chunks)))
+        at_once = max(1, CHUNK * CHUNKS_AT_ONCE // max(mean, 64))
+        encoded = (
+            np.array(encoding.ids, dtype=np.int32)
+            for start in range(0, len(chunks), at_once)
+            for encoding in self.inner.encode_batch_fast(chunks[start : start + at_once])
+        )
+        return [
+            next(encoded) if len(parts) == 1 else np.concatenate([next(encoded) for _ in parts])
+            for parts in chunked
+        ]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        reader = Decoder(self)
+        return "".join(reader.push(token) for token in ids)
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        """The UTF-8 bytes of each token."""
+        names = [str(self.inner.id_to_token(token)) for token in range(1, self.size)]
+        if self.kind == "bpe":
+            byte_of = _byte_alphabet()
+            return [b"", *(bytes(byte_of[letter] for letter in name) for name in names)]
+        if self.kind == "char":
+            return [b"", *(bytes([i]) for i in range(256)), *(n.encode() for n in names[256:])]
+        return [b"", *(name.encode() for name in names)]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """How many characters begin in each token. An item's end counts as one."""
+        starts = [sum(byte & 0xC0 != 0x80 for byte in piece) for piece in self.pieces[1:]]
+        return np.array([1, *starts])
+
+    @cached_property
+    def halves(self) -> np.ndarray:
+        """(size, 2): the tokens that each was merged from, or itself and -1.
+
+        A token that is a single character is left whole, whatever its bytes.
+        """
+        halves = np.stack([np.arange(self.size), np.full(self.size, -1)], axis=1)
+        ids = self.inner.get_vocab()
+        for left, right in json.loads(self.to_json())["model"].get("merges", []):
+            if self.lengths[merged := ids[left + right]] > 1:
+                halves[merged] = ids[left], ids[right]
+        return halves
+
+    @property
+    def unknown(self) -> int | None:
+        """The id that stands for every word outside a word vocabulary."""
+        return self.inner.token_to_id(UNKNOWN) if self.kind == "word" else None
+
+
+class Decoder:
+    """Turns ids into text one at a time, holding back a character until its last byte comes."""
+
+    def __init__(self, tokenizer: Tokenizer, before: str = "") -> None:
+        self.pieces, self.spaced = tokenizer.pieces, tokenizer.kind == "word"
+        self.utf8 = codecs.getincrementaldecoder("utf-8")(errors="ignore")
+        self.after_word = bool(before[-1:].strip())
+
+    def push(self, token: int) -> str:
+        text = self.utf8.decode(self.pieces[token])
+        if not self.spaced:
+            return text
+        is_word = bool(text.strip())
+        gap, self.after_word = " " * (is_word and self.after_word), is_word
+        return gap + text
+
+
+def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
+    inner = tokenizers.Tokenizer(models.BPE())
+    inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    inner.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        min_frequency=2,
+        max_token_length=32,
+        special_tokens=[BOUNDARY_NAME],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    chunks = [chunk for text in texts for chunk in _chunks(text)]
+    inner.train_from_iterator(chunks[:: 1 + sum(map(len, texts)) // BPE_SAMPLE], trainer)
+    return inner
+
+
+def _characters(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
+    counts = np.bincount(code_points("".join(texts)))
+    commonest = np.argsort(-counts[128:], kind="stable")[: np.count_nonzero(counts[128:])] + 128
+    # An ASCII character is its own byte, so only the others need entries.
+    letters = map(chr, commonest[: max(0, size - FIRST_LEARNED)])
+    names = [BOUNDARY_NAME, *(f"<0x{byte:02X}>" for byte in range(256)), *letters]
+    vocabulary = {name: token for token, name in enumerate(names)}
+    inner = tokenizers.Tokenizer(models.BPE(vocabulary, [], byte_fallback=True))
+    inner.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
+    inner.add_special_tokens([BOUNDARY_NAME])
+    return inner
+
+
+def _words(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
+    counts = Counter(word for text in texts for word in re.findall(WORD, text))
+    # Words seen once stand in for unseen ones, unless the text has its own marker for those.
+    rarest = 1 if counts.pop(UNKNOWN, 0) else 2
+    words = [word for word, count in counts.most_common(size - 2) if count >= rarest]
+    vocabulary = {name: token for token, name in enumerate([BOUNDARY_NAME, UNKNOWN, *words])}
+    inner = tokenizers.Tokenizer(models.WordLevel(vocabulary, UNKNOWN))
+    inner.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(WORD), "removed", invert=True)
+    return inner
+
+
+def code_points(text: str) -> np.ndarray:
+    """The number of each character."""
+    return np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32)
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """Cut before white space that follows a word: no token spans such a place."""
+    start, seam = 0, re.compile(r"(?<=\S)[ \n]")
+    while len(text) - start > 2 * CHUNK:
+        found = seam.search(text, start + CHUNK, start + 2 * CHUNK)
+        end = found.start() if found else start + 2 * CHUNK
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def _byte_alphabet() -> dict[str, int]:
+    """Byte-level BPE writes visible Latin-1 bytes as themselves, and the rest from U+0100 on."""
+    visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
+    hidden = [byte for byte in range(256) if byte not in visible]
+    return {chr(b): b for b in visible} | {chr(256 + i): b for i, b in enumerate(hidden)}

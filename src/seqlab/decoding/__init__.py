@@ -1,0 +1,1 @@
+"""Turning a network's next-token odds into sequences."""

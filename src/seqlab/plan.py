@@ -1,0 +1,93 @@
+"""The resolved plan of a run: every choice that the settings left open, made."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from seqlab.errors import SeqlabError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """What a backbone is built from."""
+
+    model: str
+    width: int
+    """Size of each input vector."""
+    hidden: int
+    """Size of the feed-forward layer, or of the recurrent state."""
+    layers: int = 1
+    heads: int = 1
+    context: int = 128
+    """The most positions that one training example has."""
+    dropout: float = 0.0
+    causal: bool = True
+    """Whether a position sees only those before it."""
+    memory: int = 0
+    """Width of the encoder output that this backbone reads; 0 where there is none."""
+    attend: bool = True
+    """Whether a recurrent decoder attends to that output, or has only its summary."""
+    zero_init: bool = False
+    """Start residual branches at zero, so that each block begins as the identity."""
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise SeqlabError(
+                f"--width {self.width} cannot be divided among {self.heads} heads. "
+                "Choose a width that is a multiple of --heads."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimization:
+    """How the weights are updated. The defaults are the tuned recipe's."""
+
+    muon: bool = True
+    """Muon for the backbone's matrices; otherwise AdamW for everything."""
+    lr: float = 0.02
+    """Peak rate of the backbone's matrices."""
+    embedding_lr: float = 0.04
+    other_lr: float = 0.004
+    """Peak rate of heads, biases, gains and small kernels."""
+    momentum: float = 0.92
+    betas: tuple[float, float] = (0.8, 0.99)
+    weight_decay: float = 0.1
+    clip: float | None = None
+    warmup: int = 20
+    """Steps over which the rate rises."""
+    cooldown: float = 0.8
+    """The final share of the run over which the rate falls to zero."""
+
+    @classmethod
+    def adam(cls, lr: float, weight_decay: float = 0.0, clip: float | None = None) -> Self:
+        """`torch.optim.AdamW` with its default betas, at a constant rate."""
+        return cls(
+            muon=False, lr=lr, embedding_lr=lr, other_lr=lr, betas=(0.9, 0.999),
+            weight_decay=weight_decay, clip=clip, warmup=0, cooldown=0.0,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A network's shape, its optimizer and the length of its training."""
+
+    shape: Shape
+    optimization: Optimization
+    batch: int
+    """Examples in a step; batches of like length hold this many on average."""
+    steps: int
+    """The length of the run. Under a time budget, the point past which nothing is gained."""
+    tied: float = 0.0
+    """How much of each token's embedding is added to its row of the output layer."""
+    token_splits: float = 0.0
+    """Chance that a BPE token is shown in training as the two tokens it was merged from."""
+    token_dropout: float = 0.0
+    """Chance that an input token is blanked in training."""
+    only_tokens: tuple[int, ...] = ()
+    """If not empty, the only tokens that the network has weights for."""
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        optimization = saved["optimization"] | {"betas": tuple(saved["optimization"]["betas"])}
+        nested: dict[str, Any] = {"shape": Shape(**saved["shape"]), "optimization": Optimization(**optimization)}
+        return cls(**saved | nested | {"only_tokens": tuple(saved["only_tokens"])})

@@ -1,0 +1,1 @@
+"""Generate text: predict each token from those before it."""

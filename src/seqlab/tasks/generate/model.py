@@ -1,0 +1,150 @@
+"""A trained text generator."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from seqlab import console
+from seqlab.config import Sampling, check_encoding
+from seqlab.data.split import text_hash
+from seqlab.data.tokenizer import WORD
+from seqlab.errors import SeqlabError
+from seqlab.tasks.base import Model, Scores
+from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_items
+from seqlab.tasks.generate.network import LanguageModel
+from seqlab.tasks.generate.scoring import Scorer
+from seqlab.tasks.generate.writer import Writer
+
+PROSE_LENGTH = 500
+MOST_REJECTED = 2000  # copies in a row, after which `new_only` gives up
+
+
+class Generator(Model):
+    """Writes text like its training data. The options are those of `seqlab.config.Sampling`."""
+
+    task = "generate"
+    headline = ("nats_per_char", "perplexity")
+    contenders = ("bigram", "gpt", "rnn", "gru", "lstm", "transformer", "tcn", "hybrid")
+    module: LanguageModel
+
+    def generate(self, prompt: str = "", **options: Any) -> str:
+        """The prompt and its continuation. Several samples are joined as the command does."""
+        return "".join(self.stream(prompt, **options))
+
+    def stream(self, prompt: str = "", **options: Any) -> Iterator[str]:
+        """The text of `generate`, in pieces as it is written."""
+        return self._stream(prompt, self._checked(prompt, options))
+
+    def samples(self, prompt: str = "", **options: Any) -> list[str]:
+        """`n` samples, each the prompt and a continuation."""
+        return self._samples(prompt, self._checked(prompt, options))
+
+    def _stream(self, prompt: str, settings: Sampling) -> Iterator[str]:
+        if settings.n > 1 or settings.new_only:
+            gap = "\n" if self.facts["layout"] == "lines" else "\n\n"
+            for i, sample in enumerate(self._samples(prompt, settings)):
+                yield gap + sample if i else sample
+            return
+        if prompt:
+            yield prompt
+        length, generator = self._length(settings), _generator(settings.seed)
+        yield from (
+            piece for _, piece in self.writer.pieces(prompt, 1, length, settings, generator)
+        )
+
+    def _samples(self, prompt: str, settings: Sampling) -> list[str]:
+        length, generator = self._length(settings), _generator(settings.seed)
+        known = set(self.tables["items"].tolist()) if settings.new_only else set()
+        samples: list[str] = []
+        rejected = 0
+        while (missing := settings.n - len(samples)) > 0:
+            count = missing + min(rejected, 256)
+            drawn = self.writer.continuations(prompt, count, length, settings, generator)
+            fresh = [prompt + text for text in drawn if item_hash(prompt + text) not in known]
+            samples += fresh[:missing]
+            rejected = 0 if fresh else rejected + count
+            if rejected > MOST_REJECTED:
+                raise SeqlabError(
+                    f"Found only {len(samples)} new items of {settings.n}: the model keeps "
+                    "repeating its training data. Raise --temperature, or drop --new-only."
+                )
+        return samples
+
+    def _checked(self, prompt: str, options: dict[str, Any]) -> Sampling:
+        settings = Sampling.of(**options)
+        if not isinstance(prompt, str) or re.search("[\ud800-\udfff]", prompt):
+            raise SeqlabError("The prompt must be a string of valid Unicode text.")
+        if settings.new_only and not self.writer.items:
+            raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
+        if self.tokenizer.kind == "word":
+            new = [
+                w for w in re.findall(WORD, prompt) if self.tokenizer.inner.token_to_id(w) is None
+            ]
+        else:
+            new = [letter for letter in prompt if letter not in self.facts["alphabet"]]
+        if new:
+            shown = " ".join(map(repr, list(dict.fromkeys(new))[:20]))
+            console.say(f"These in the prompt are new to the model: {shown}")
+        return settings
+
+    def _length(self, settings: Sampling) -> int:
+        if settings.length is not None:
+            return settings.length
+        return 2 * self.facts["longest"] + 10 if self.writer.items else PROSE_LENGTH
+
+    @cached_property
+    def writer(self) -> Writer:
+        facts = self.facts
+        items = facts["layout"] != "prose"
+        return Writer(self.module, self.tokenizer, facts["alphabet"], facts["start"], items)
+
+    def build(self) -> LanguageModel:
+        return LanguageModel(self.plan, self.tokenizer.size)
+
+    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
+        if window is not None and not (isinstance(window, int) and window > 0):
+            raise SeqlabError(f"--window must be a whole number, 1 or more, not {window!r}.")
+        check_encoding(encoding)
+        scorer = Scorer(self.tokenizer, self.facts["layout"], self.facts["start"])
+        corpus = self._corpus()
+        if sources:
+            texts = read_items(sources, scorer.layout, encoding, "test")
+        elif corpus is None:
+            raise self._data_is_gone()
+        else:
+            texts = corpus.held_out
+        if corpus is None:
+            baseline = scorer.frequency_baseline(self.tables["counts"].numpy(), texts)
+        else:
+            baseline = scorer.baseline(corpus.training, texts)
+        with self.hardware.autocast():
+            return scorer.scores(self.module, texts, baseline, window)
+
+    def _corpus(self) -> Corpus | None:
+        """The run's data, if it is still in place and unchanged."""
+        try:
+            with console.quietly():
+                settings = replace(self.settings, lines=self.facts["layout"] == "lines")
+                corpus = read_corpus(self.manifest["data"], settings)
+        except SeqlabError:
+            return None
+        return corpus if corpus.fingerprint == self.manifest["fingerprint"] else None
+
+    def example(self) -> str:
+        if self.facts["layout"] == "lines":
+            return self.generate(n=5, seed=0)
+        return self.generate(length=200, seed=0).strip("\n")
+
+
+def item_hash(item: str) -> int:
+    """What a run keeps of a training item. Letter case and spacing do not make an item new."""
+    return text_hash(" ".join(item.casefold().split()))
+
+
+def _generator(seed: int | None) -> torch.Generator:
+    generator = torch.Generator()
+    return generator.manual_seed(generator.seed() if seed is None else seed)

@@ -1,0 +1,142 @@
+"""Sizes, tokenizer and optimizer for a generator: the tutorials', or tuned to data and budget."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from seqlab import models
+from seqlab.config import Settings
+from seqlab.data.batches import Rows
+from seqlab.data.tokenizer import FIRST_LEARNED, Kind, Tokenizer
+from seqlab.errors import SeqlabError
+from seqlab.plan import Optimization, Plan, Shape
+from seqlab.tasks.generate.classic import FIRST_STEPS, RECURRENT, classic_plan
+from seqlab.tasks.generate.corpus import Corpus, characters, subsample
+
+MOST_WORDS = 50_000
+MOST_CHARACTERS = 8192
+LARGEST_TABLE = 12_000  # tokens; a bigram has the square of this in weights
+SHORT_ITEM = 24  # characters; items this short are spelt, not worded
+LONGEST_CONTEXT = 256
+
+# Training on hardware of speed 1 gets through this many tokens a second, times the parameters.
+PARAMETER_TOKENS_A_SECOND = 4.2e10
+SIZES = [
+    (48, 2), (64, 2), (96, 2), (96, 3), (96, 4), (128, 4),
+    (192, 4), (256, 4), (256, 6), (384, 6), (512, 8), (768, 12),
+]  # fmt: skip
+"""Width and layers."""
+MOST_PASSES = 40
+
+
+def train_tokenizer(corpus: Corpus, settings: Settings, work: float) -> Tokenizer:
+    """BPE with a vocabulary that the text and budget can fill, unless characters are better."""
+    total = characters(corpus.training)
+    sample = "".join(subsample(corpus.training, corpus.layout, 100_000))
+    is_logographic = len(set(sample)) > 500
+    is_spelling = corpus.layout != "prose" and total / len(corpus.training) < SHORT_ITEM
+    by_character = settings.recipe == "classic" or is_logographic or is_spelling or total < 10_000
+    kind: Kind = settings.tokenizer or ("char" if by_character else "bpe")
+    # The head costs as much as the blocks at about 4,000 tokens, so a short run wants fewer.
+    useful = min(1.7 * total**0.5, 620 * work**0.3)
+    merged = (
+        int(np.clip(128 * round(useful / 128), 384, 8192)) + 2 * len(set(sample)) * is_logographic
+    )
+    size = settings.vocab or {"bpe": merged, "char": MOST_CHARACTERS, "word": MOST_WORDS}[kind]
+    if kind != "word" and size < FIRST_LEARNED:
+        raise SeqlabError(f"--vocab must be at least {FIRST_LEARNED}, to have room for every byte.")
+    return Tokenizer.train(kind, corpus.training, size)
+
+
+def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, work: float) -> Plan:
+    model = settings.model or ("gpt" if settings.recipe == "classic" else "hybrid")
+    models.find(model)
+    if model == "bigram" and tokenizer.size > LARGEST_TABLE:
+        raise SeqlabError(
+            f"A bigram table of {tokenizer.size:,} tokens is too large. "
+            f"Give --vocab {LARGEST_TABLE} or less."
+        )
+    tokens = len(texts.tokens)
+    if settings.recipe == "classic":
+        alphabet = np.flatnonzero(np.bincount(texts.tokens[:-1]))
+        return replace(classic_plan(model, tokens), only_tokens=tuple(alphabet.tolist()))
+
+    shape = _shape(model, tokens, work)
+    context = shape.context
+    if items:  # room for all but the longest items, and for their tokens to be split
+        context = int(min(LONGEST_CONTEXT, 1.2 * np.quantile(texts.lengths, 0.999) + 2))
+    context = settings.context or max(2, min(context, tokens - 2))
+    example = min(context, texts.lengths.mean()) if items else context
+    # A step should be a small part of a pass, and a run should have hundreds of steps.
+    step_tokens = np.clip(min(tokens / 40, 600 * work**0.4), 256, 16_384)
+    batch = settings.batch or max(1, round(step_tokens / example))
+    steps_a_pass = max(1.0, tokens / (batch * example))
+
+    cost = _body(shape.width, shape.layers) + shape.width * tokenizer.size + 100_000
+    passes = settings.epochs or work * PARAMETER_TOKENS_A_SECOND / cost / tokens
+    passes = settings.steps / steps_a_pass if settings.steps else min(passes, MOST_PASSES)
+    # From 0 where each example is seen only a few times, to 1 where overfitting is the limit.
+    caution = float(np.clip(math.log(passes / 3.5) / math.log(7), 0, 1))
+    if model in FIRST_STEPS[:-1]:
+        caution = 0.0  # too weak to memorise anything
+    rates = _rates(model, settings.width or shape.width)
+    # Weight decay makes a model forget; it does best remembering the last few passes.
+    memory = min(3 * steps_a_pass, max(600, passes * steps_a_pass / 2))
+    decay = 0.0 if model == "bigram" else round(float(np.clip(1 / (rates.lr * memory), 0.01, 1)), 3)
+    return Plan(
+        shape=replace(shape, context=context, dropout=round(0.2 * caution, 2)),
+        optimization=replace(rates, weight_decay=decay),
+        batch=batch,
+        steps=max(200, round(MOST_PASSES * steps_a_pass)),
+        tied=0.1 * (tokenizer.kind == "word" and model not in (*RECURRENT, "bigram")),
+        token_splits=round(0.03 + 0.07 * caution, 3)
+        * (tokenizer.kind == "bpe" and model != "bigram"),
+        token_dropout=round(0.08 * caution, 3) * (not items),
+    )
+
+
+def _body(width: int, layers: int) -> int:
+    return 10 * layers * width**2
+
+
+def _shape(model: str, tokens: int, work: float) -> Shape:
+    """The size nearest to what the budget can train and the text can fill."""
+    wanted = min(85_000 * work**0.5, 800 * tokens**0.56)
+    width, layers = min(SIZES, key=lambda size: abs(math.log(_body(*size) / wanted)))
+    context = 64 if work < 15 or tokens < 50_000 else 128 if work < 2000 else 256
+    shape = Shape(
+        model=model, width=width, hidden=2 * width, layers=layers, heads=max(2, width // 64),
+        context=context, zero_init=True,
+    )  # fmt: skip
+    if model in RECURRENT:  # one wide layer, on many short windows: positions go one at a time
+        hidden = 32 * round(math.sqrt(_body(width, layers) / 4) / 32)
+        return replace(
+            shape, width=hidden // 2, hidden=hidden, layers=1, heads=1, context=context // 2
+        )
+    if model == "tcn":
+        return replace(shape, layers=min(layers + 1, 4), context=64)
+    if model in ("gpt", "transformer"):
+        return replace(
+            shape,
+            hidden=3 * width,
+            layers=max(2, layers - 1),
+            heads=4,
+            context=min(context, 64 if work < 200 else 256),
+        )
+    if model in FIRST_STEPS:
+        return replace(
+            shape, layers=1, hidden=4 * width, heads=1 if model == "attention" else 4, context=32
+        )
+    return shape
+
+
+def _rates(model: str, width: int) -> Optimization:
+    if model == "bigram":
+        return Optimization(muon=False, lr=0.2, embedding_lr=0.2, betas=(0.9, 0.999))
+    if model in ("gru", "lstm"):
+        return Optimization(lr=0.03, other_lr=0.012)
+    if model == "rnn":
+        return Optimization(lr=0.008, other_lr=0.008)
+    # A wider head sums more terms, so each must move less (Yang et al. 2022).
+    return Optimization(lr=0.015, embedding_lr=0.025, other_lr=0.5 / width)

@@ -1,0 +1,108 @@
+"""A generator's scores, and its baseline's on the same text."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from seqlab.data.tokenizer import Tokenizer, code_points
+from seqlab.tasks.base import Scores
+from seqlab.tasks.generate import ngram
+from seqlab.tasks.generate.corpus import characters, subsample
+from seqlab.tasks.generate.layout import Layout
+from seqlab.tasks.generate.network import LanguageModel
+from seqlab.tasks.generate.windows import Windows, encode
+
+UNBOUNDED_WINDOW = 512  # tokens, for models that can read any length
+MOST_BASELINE_CHARACTERS = 12_000_000
+
+
+class Baseline(NamedTuple):
+    name: str
+    nats: float
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores texts that are laid out, and tokenized, as a run's training text was."""
+
+    tokenizer: Tokenizer
+    layout: Layout
+    start: int
+
+    @property
+    def items(self) -> bool:
+        return self.layout != "prose"
+
+    def scores(
+        self, network: LanguageModel, texts: list[str], baseline: Baseline, window: int | None
+    ) -> Scores:
+        """With a `window`, consecutive windows of that many characters. Without, overlapping
+        ones, so that each token has about the context that it has in sampling."""
+        rows = encode(texts, self.tokenizer, self.start, self.items)
+        count = characters(texts) + self.items * len(texts)
+        per_token = count / (rows.lengths - 1).sum()
+        bounded = network.backbone.bounded
+        longest = network.backbone.shape.context if bounded else UNBOUNDED_WINDOW
+        if window is None:
+            size, overlap = longest, longest // (2 if bounded else 4)
+        else:
+            size, overlap = max(1, int(window / per_token)), 0
+            size = min(size, longest if bounded else 16 * UNBOUNDED_WINDOW)
+        nats, targets = Windows.over(rows, size, overlap).score(network)
+
+        def figures(nats: float) -> Scores:
+            by_word = self.tokenizer.kind == "word"  # <unk> hides characters, so none are counted
+            return {
+                "nats_per_char": None if by_word else nats / count,
+                "bits_per_char": None if by_word else nats / count / math.log(2),
+                "perplexity": math.exp(min(nats / len(targets), 700)),
+            }
+
+        return figures(nats) | {
+            "unknown_rate": float(np.mean(targets == self.tokenizer.unknown)),
+            "characters": count,
+            "tokens": len(targets),
+            "window": round(size * per_token, 1),
+            "window_tokens": size,
+            "window_overlap": overlap,
+            "baseline": {"name": baseline.name} | figures(baseline.nats),
+        }
+
+    def baseline(
+        self, training: list[str], texts: list[str], most: float = MOST_BASELINE_CHARACTERS
+    ) -> Baseline:
+        """An n-gram model counted on at most `most` characters of the training text."""
+        counted = subsample(training, self.layout, min(most, MOST_BASELINE_CHARACTERS))
+        symbols, by_word = self.symbols(counted), self.tokenizer.kind == "word"
+        # A larger alphabet makes long n-grams too rare to be of use.
+        shares = np.bincount(symbols) / len(symbols)
+        order = 6 if (shares**2).sum() > 1 / 40 and not by_word else 4
+        name = f"{'word' if by_word else 'character'} {order}-gram"
+        if counted is not training:
+            name += f" of {characters(counted) / characters(training):.0%} of the training text"
+        return Baseline(name, self._ngram_nats(symbols, texts, order))
+
+    def frequency_baseline(self, counts: np.ndarray, texts: list[str]) -> Baseline:
+        """From the (symbol, count) rows that a run keeps, for when its training text is gone."""
+        unit = "word" if self.tokenizer.kind == "word" else "character"
+        nats = self._ngram_nats(np.repeat(counts[:, 0], counts[:, 1]), texts, order=1)
+        return Baseline(f"{unit} frequencies (an n-gram model needs the training text)", nats)
+
+    def symbols(self, texts: list[str]) -> np.ndarray:
+        """Characters or word ids, with `ngram.START` before each text and after each item."""
+        if self.tokenizer.kind == "word":
+            symbols = encode(texts, self.tokenizer, ngram.START, self.items).tokens
+        else:
+            symbols = code_points("\0" + "\0".join(texts) + "\0")
+        return symbols if self.items else symbols[:-1]
+
+    def _ngram_nats(self, training: np.ndarray, texts: list[str], order: int) -> float:
+        symbols = self.symbols(texts)
+        # With nothing known, a character costs what its bytes would, as it does for the network.
+        floor = 256.0 ** -(1 + np.searchsorted([0x80, 0x800, 0x10000], symbols, side="right"))
+        if self.tokenizer.kind == "word":
+            floor = np.array(1 / self.tokenizer.size)
+        logs = ngram.log_probabilities(training, symbols, order, floor)
+        return -float(logs[1:].sum() if self.items else logs[symbols != ngram.START].sum())

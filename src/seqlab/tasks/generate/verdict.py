@@ -1,0 +1,86 @@
+"""How good a generator is, in plain words."""
+
+import math
+
+import numpy as np
+
+from seqlab.tasks.base import Scores
+from seqlab.tasks.generate.corpus import Corpus
+from seqlab.tasks.generate.ngram import MIXER
+from seqlab.training.loop import History
+
+COPIED_SPAN = 32  # bytes: about six English words, or eleven Chinese characters
+FEW_CHARACTERS = 2000
+
+
+def against_baseline(scores: Scores) -> list[str]:
+    baseline = scores["baseline"]
+    if scores["nats_per_char"] is None:
+        ours, theirs = scores["perplexity"], baseline["perplexity"]
+        lead = f"Held-out perplexity: {ours:.1f} a word ({scores['unknown_rate']:.1%} are <unk>)."
+        versus = f"{theirs:.1f}"
+    else:
+        ours, theirs = scores["nats_per_char"], baseline["nats_per_char"]
+        lead = f"Held-out loss: {ours:.3f} nats a character ({scores['bits_per_char']:.2f} bits)."
+        versus = f"{theirs:.3f}"
+    if math.isclose(ours, theirs, rel_tol=0.005):
+        outcome = "is level with"
+    else:
+        outcome = "beats" if ours < theirs else "does not beat"
+    lines = [lead, f"That {outcome} the baseline, a {baseline['name']}, which scores {versus}."]
+    if scores.get("subsample"):
+        lines.append(f"Both were scored on {scores['subsample']:.0%} of the held-out text.")
+    if scores["characters"] < FEW_CHARACTERS:
+        lines.append(f"With only {scores['characters']:,} characters held out, the score is rough.")
+    return lines
+
+
+def advice(history: History, training_loss: float, passes: float) -> str:
+    """Whether time or data is the limit, from the gap between training and held-out loss."""
+    gap = 1 - training_loss / max(history.best_loss, 1e-9)
+    evidence = f"after {passes:.2g} passes" if passes < 10 else f"after {passes:.0f} passes"
+    evidence += f", the loss on training text is {abs(gap):.0%} {'lower' if gap > 0 else 'higher'}"
+    if history.ending != "budget" or (passes > 2 and history.best_step < 0.8 * history.step):
+        return f"More data would help, and more time would not: {evidence}."
+    if passes < 4 or gap < 0.03:
+        return f"More time would help: {evidence}."
+    if passes < 15:
+        return f"More time would help a little, and more data would help more: {evidence}."
+    return f"More data would help, and more time hardly at all: {evidence}."
+
+
+def copied_share(samples: list[str], corpus: Corpus) -> float:
+    """The share of items that are training items, or of prose that is in long copied runs."""
+    if corpus.layout != "prose":
+        known = set(corpus.training)
+        return sum(sample in known for sample in samples) / len(samples)
+    sample = "\0".join(samples).encode()
+    spans = _span_hashes(sample)
+    if not len(spans):
+        return 0.0
+    training, block = "\0".join(corpus.training).encode(), 1 << 20
+    copied = np.zeros(len(spans), dtype=bool)
+    suspect = np.zeros(1 << 20, dtype=bool)  # by a hash's top 20 bits, to skip most comparisons
+    suspect[spans >> np.uint64(44)] = True
+    for start in range(0, len(training), block):
+        hashes = _span_hashes(training[start : start + block + COPIED_SPAN])
+        copied |= np.isin(spans, hashes[suspect[hashes >> np.uint64(44)]])
+    return float(np.mean(np.convolve(copied, np.ones(COPIED_SPAN)) > 0))
+
+
+def copying(share: float, samples: list[str], corpus: Corpus) -> str:
+    if corpus.layout != "prose":
+        return f"Copied: {share:.0%} of {len(samples)} sampled items are in the training data."
+    return (
+        f"Copied: {share:.0%} of {sum(map(len, samples)):,} sampled characters, counting runs of "
+        f"{COPIED_SPAN} bytes or more that are in the training text."
+    )
+
+
+def _span_hashes(text: bytes) -> np.ndarray:
+    """A hash of each run of `COPIED_SPAN` bytes, built by doubling the length of the runs."""
+    hashes, length = np.frombuffer(text, dtype=np.uint8).astype(np.uint64), 1
+    while length < COPIED_SPAN:
+        hashes = (hashes[:-length] * MIXER ^ hashes[:-length] >> np.uint64(29)) + hashes[length:]
+        length *= 2
+    return hashes * MIXER

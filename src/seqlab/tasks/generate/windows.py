@@ -1,0 +1,66 @@
+"""Encoded text, cut into windows for training and scoring."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from seqlab.data.batches import PADDING, Rows, by_length
+from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.tasks.generate.network import LanguageModel
+
+TOKENS_AT_ONCE = 2048
+
+
+def encode(texts: list[str], tokenizer: Tokenizer, start: int, items: bool) -> Rows:
+    """A row for each text, led by the `start` token. An item also ends with a boundary."""
+    bare = Rows.of(tokenizer.encode_all(texts))
+    tokens = np.append(np.insert(bare.tokens, bare.starts, start), np.int32(BOUNDARY))
+    # Items share boundaries: the one that ends an item starts the next.
+    return Rows(tokens, bare.starts + np.arange(len(bare)), bare.lengths + 1 + items)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Spans in which each token of the texts is a target exactly once."""
+
+    rows: Rows
+    warm_up: np.ndarray
+    """How many of each row's first targets an earlier row has already scored."""
+
+    @classmethod
+    def over(cls, texts: Rows, size: int, overlap: int = 0) -> Self:
+        """Windows of `size` targets, each repeating the last `overlap` of the one before."""
+        stride, targets = size - overlap, texts.lengths - 1
+        counts = np.maximum(targets > 0, -(-(targets - overlap) // stride))
+        text = np.repeat(np.arange(len(texts)), counts)
+        offsets = stride * (np.arange(counts.sum()) - (np.cumsum(counts) - counts)[text])
+        lengths = np.minimum(size + 1, texts.lengths[text] - offsets)
+        rows = Rows(texts.tokens, texts.starts[text] + offsets, lengths)
+        return cls(rows, np.where(offsets > 0, overlap, 0))
+
+    def spread(self, tokens: float) -> "Windows":
+        """Evenly spaced windows that hold about this many tokens."""
+        every = max(1, round(self.rows.lengths.sum() / tokens))
+        return Windows(self.rows[::every], self.warm_up[::every])
+
+    @torch.inference_mode()
+    def score(self, network: LanguageModel) -> tuple[float, np.ndarray]:
+        """The total loss in nats, and the tokens that it is the loss of."""
+        device, total, scored = network.embedding.weight.device, 0.0, []
+        for batch in by_length(self.rows.lengths, TOKENS_AT_ONCE):
+            tokens = self.rows[batch].padded()
+            targets = tokens[:, 1:]
+            counted = (targets != PADDING) & (
+                np.arange(targets.shape[1]) >= self.warm_up[batch, None]
+            )
+            scored.append(targets[counted])
+            x, _ = network.features(torch.from_numpy(tokens[:, :-1]).to(device))
+            x, wanted = x[torch.from_numpy(counted)], torch.from_numpy(scored[-1]).to(device)
+            for part, truth in zip(x.split(512), wanted.split(512), strict=True):
+                total += F.cross_entropy(
+                    network.logits(part).float(), truth, reduction="sum"
+                ).item()
+        return total, np.concatenate(scored)

@@ -1,0 +1,76 @@
+"""Where to compute, and in what precision."""
+
+import ctypes
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+
+from seqlab.errors import SeqlabError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """A device, with the precision of its matrix products. Weights are always kept in fp32."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+
+    @property
+    def speed(self) -> float:
+        """A nominal rate of work, where two CPU cores with bf16 are 1.
+
+        It sizes models. It is not measured, so that a plan never depends on the clock.
+        """
+        if self.device.type != "cpu":
+            return 8.0 if self.device.type == "cuda" else 2.0
+        # Small matrices gain less and less from each further core.
+        cores = (min(torch.get_num_threads(), 16) / 2) ** 0.6
+        return cores * (1.0 if self.dtype == torch.bfloat16 else 0.35)
+
+    def __str__(self) -> str:
+        threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
+        return f"{self.device}{threads}, {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
+
+
+def choose_hardware(name: str | None = None, precision: str | None = None) -> Hardware:
+    """The named device or else the best one, in bf16 only where that is faster."""
+    _keep_freed_memory()
+    available = ["cpu"]
+    if torch.backends.mps.is_available():
+        available += ["mps"]
+    if torch.cuda.is_available():
+        available += [*(f"cuda:{i}" for i in range(torch.cuda.device_count())), "cuda"]
+    name = available[-1] if name in (None, "auto") else name
+    if name not in available:
+        raise SeqlabError(f"--device {name} is not available. Here: {', '.join(available)}.")
+    device = torch.device(name)
+    bf16 = precision == "bf16" if precision else _has_fast_bf16(device)
+    return Hardware(device, torch.bfloat16 if bf16 else torch.float32)
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    # oneDNN also says yes where it only emulates bf16, so the instruction set is asked as well.
+    return (
+        device.type == "cpu"
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.backends.mkldnn.is_available()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors' memory. By default it hands each back to the kernel, and
+    faulting the pages in again takes as long as the arithmetic on them."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)

@@ -1,0 +1,84 @@
+"""Racing models, a user's own among them."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+import seqlab
+from seqlab import SeqlabError, models
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture(autouse=True)
+def forget_registered_models():
+    yield
+    for name in set(models.BACKBONES) - set(models.BUILT_IN):
+        del models.BACKBONES[name]
+
+
+def test_models_lists_each_on_a_line(cli):
+    assert [line.split()[0] for line in cli("models").out.splitlines()] == list(models.BUILT_IN)
+
+
+def test_compare_scores_every_model_on_the_same_text(cli, book):
+    outcome = cli(
+        "compare", book, "--models", "bigram,GRU", "--steps", 20, "--json", "--out", "race"
+    )
+    bigram, gru = json.loads(outcome.out)
+    assert (bigram["model"], gru["model"]) == ("bigram", "gru")
+    assert bigram["characters"] == gru["characters"]
+    assert bigram["baseline"]["nats_per_char"] == gru["baseline"]["nats_per_char"]
+    assert seqlab.load("race/gru").evaluate()["nats_per_char"] == gru["nats_per_char"]
+    assert Path("race/curves.png").read_bytes().startswith(b"\x89PNG")
+    assert "not an empty folder" in cli("compare", book, "--out", "race").err
+
+
+def test_one_failure_loses_no_other_result(book):
+    class Broken(seqlab.Backbone):
+        def forward(self, x, state=None, *, mask=None, memory=None):
+            raise ValueError("out of order")
+
+    seqlab.register("broken", Broken)
+    race = seqlab.compare(book, models=["broken", "bigram"], steps=3, quiet=True)
+    assert race[0] == {"model": "broken", "error": "ValueError: out of order"}
+    assert f"{race[1]['nats_per_char']:.3f}" in str(race) and "broken failed" in str(race)
+
+
+def test_the_example_backbone_trains_races_and_needs_registering_to_load(book):
+    example = runpy.run_path(str(EXAMPLES / "own_backbone.py"))
+    race = example["race"](book, steps=40, quiet=True)
+    assert race[0]["model"] == "leaky" and race[0]["nats_per_char"] < 1.5
+    del models.BACKBONES["leaky"]
+    with pytest.raises(SeqlabError, match=r"seqlab\.register"):
+        seqlab.load(race[0]["run"])
+
+
+def test_built_in_names_cannot_be_taken():
+    with pytest.raises(SeqlabError, match="own models"):
+        seqlab.register("gpt", seqlab.Backbone)
+
+
+@pytest.mark.parametrize(
+    "model", [name for name in models.BUILT_IN if name not in ("gpt", "hybrid")]
+)
+def test_classic_recipes_train_on_characters_with_adam(book, model):
+    run = seqlab.train(book, model=model, recipe="classic", steps=2, batch=2, quiet=True)
+    assert run.tokenizer.kind == "char" and not run.plan.optimization.muon
+    assert run.results["history"]["step"] == 2
+
+
+def test_classic_gpt_has_the_tutorials_size_and_still_scores_unseen_characters(write):
+    text = "".join(map(chr, range(40, 104))) + "\n"  # 65 different characters
+    options = {"recipe": "classic", "lines": False, "steps": 1, "batch": 1, "quiet": True}
+    model = seqlab.train(write("a.txt", text * 9), model="gpt", **options)
+    assert sum(p.numel() for p in model.module.parameters()) == 10_788_929
+    assert 5 < model.evaluate(write("b.txt", "A春B"))["nats_per_char"] < 50
+    assert set(model.generate("é", length=20)[1:]) <= set(text)
+
+
+def test_a_classic_recipe_says_how_long_it_will_take(cli, write):
+    outcome = cli("train", write("a.txt", "abcd" * 99), "--model", "bigram", "--recipe", "classic")
+    assert "3,000 steps will take about" in outcome.err
