@@ -61,9 +61,9 @@ def test_split_tokens_spell_the_same_text(seed, chance):
     assert chance < 1 or split.shape[1] > batch.shape[1]
 
 
-@given(st.lists(st.integers(1, 99), min_size=1), st.integers(1, 9))
-def test_a_pass_has_each_row_once(lengths, count):
-    batches = shuffled_by_length(np.array(lengths), count, np.random.default_rng(0))
+@given(st.lists(st.integers(1, 99), min_size=1), st.integers(1, 300))
+def test_a_pass_has_each_row_once(lengths, tokens):
+    batches = shuffled_by_length(np.array(lengths), tokens, np.random.default_rng(0))
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
 
 

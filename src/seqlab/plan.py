@@ -89,5 +89,8 @@ class Plan:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
         optimization = saved["optimization"] | {"betas": tuple(saved["optimization"]["betas"])}
-        nested: dict[str, Any] = {"shape": Shape(**saved["shape"]), "optimization": Optimization(**optimization)}
+        nested: dict[str, Any] = {
+            "shape": Shape(**saved["shape"]),
+            "optimization": Optimization(**optimization),
+        }
         return cls(**saved | nested | {"only_tokens": tuple(saved["only_tokens"])})

@@ -11,6 +11,8 @@ INTERRUPTED = 130  # the shell's convention for Ctrl-C
 
 
 def main() -> None:
+    # Importing PyTorch makes a million objects, and the default would sweep them again and again.
+    gc.set_threshold(100_000, 50, 100)
     from seqlab.cli.commands import app
     from seqlab.console import say
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,29 +37,43 @@ class Rows:
         return np.where(columns < self.lengths[:, None], tokens, PADDING)
 
 
-def by_length(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
-    """Indices in batches of like length, each of at most `tokens` with its padding."""
-    order = np.argsort(-lengths, kind="stable")
+def rounded(length: Any) -> Any:
+    """The next of 4, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40... at or above each length.
+
+    A CPU compiles its kernels anew for every shape of tensor, which takes longer than a step.
+    Padding to these lengths keeps the shapes few.
+    """
+    step = np.where(length <= 8, 4, 2 ** np.log2(np.maximum(length - 1, 8)).astype(int) // 4)
+    return -(-length // step) * step
+
+
+def by_length(
+    lengths: np.ndarray, tokens: int, order: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Indices in batches of like length, each filling `tokens` once padded."""
+    padded = rounded(lengths)
+    order = np.arange(len(lengths)) if order is None else order
+    order = order[np.argsort(-padded[order], kind="stable")]
     batches, start = [], 0
     while start < len(order):
-        count = max(1, tokens // max(1, int(lengths[order[start]])))
+        count = max(1, tokens // max(1, int(padded[order[start]])))
         batches.append(order[start : start + count])
         start += count
     return batches
 
 
 def shuffled_by_length(
-    lengths: np.ndarray, count: int, rng: np.random.Generator, jitter: float = 0.1
+    lengths: np.ndarray, tokens: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """One pass in `count` batches of like length and equal size in tokens, in random order.
-
-    `jitter` is the spread of lengths within a batch, as a share of their length.
-    """
-    order = np.argsort(np.log(lengths) + jitter * rng.standard_normal(len(lengths)))
-    filled = np.cumsum(lengths[order])
-    cuts = np.searchsorted(filled, np.arange(1, count) * filled[-1] / count, side="right")
-    batches = [batch for batch in np.split(order, cuts) if len(batch)]
+    """One pass in batches of like length, with new batch mates and in a new order."""
+    batches = by_length(lengths, tokens, rng.permutation(len(lengths)))
     return [batches[i] for i in rng.permutation(len(batches))]
+
+
+def fitted(batch: np.ndarray, length: int) -> np.ndarray:
+    """Rows padded or cut to this length."""
+    spare = max(0, length - batch.shape[1])
+    return np.pad(batch[:, :length], ((0, 0), (0, spare)), constant_values=PADDING)
 
 
 class Passes:

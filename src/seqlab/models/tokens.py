@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqlab.data.batches import PADDING
+from seqlab.data.batches import PADDING, rounded
 
 LOGITS_AT_ONCE = 1 << 22  # 8 MB in bf16, which stays in a CPU's last cache between passes
 
@@ -48,9 +48,10 @@ def linear_cross_entropy(
     smoothing would; the value returned stays the plain loss.
     """
     x, targets = x.flatten(0, -2), targets.flatten()
-    if x.is_cpu and bool((padding := targets == PADDING).any()):
-        real = (~padding).nonzero()[:, 0]
-        x, targets = x.index_select(0, real), targets[real]
+    padding = targets == PADDING
+    if x.is_cpu and (needed := int(rounded(len(x) - int(padding.sum())))) < len(x):
+        kept = padding.argsort(stable=True)[:needed]
+        x, targets = x.index_select(0, kept), targets[kept]
     return _LinearCrossEntropy.apply(working_precision(x), weight, bias, targets, smoothing)
 
 

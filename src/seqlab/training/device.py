@@ -1,6 +1,7 @@
 """Where to compute, and in what precision."""
 
 import ctypes
+import os
 import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class Hardware:
 
 def choose_hardware(name: str | None = None, precision: str | None = None) -> Hardware:
     """The named device or else the best one, in bf16 only where that is faster."""
-    _keep_freed_memory()
+    _tune_process()
     available = ["cpu"]
     if torch.backends.mps.is_available():
         available += ["mps"]
@@ -67,9 +68,12 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 
 @cache
-def _keep_freed_memory() -> None:
-    """Have glibc reuse freed tensors' memory. By default it hands each back to the kernel, and
-    faulting the pages in again takes as long as the arithmetic on them."""
+def _tune_process() -> None:
+    # Batches of several lengths need more compiled kernels than the 1,024 kept by default.
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "4096")
+    # By default glibc hands each freed tensor back to the kernel, and faulting the pages in again
+    # takes as long as the arithmetic on them.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         for option in (trim_threshold, mmap_threshold):

@@ -1,6 +1,5 @@
 """Training a generator."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,15 @@ from torch import Tensor
 
 from seqlab import console
 from seqlab.config import Sampling
-from seqlab.data.batches import Passes, Rows, shuffled_by_length, split_tokens
+from seqlab.data.batches import (
+    Passes,
+    Rows,
+    by_length,
+    fitted,
+    rounded,
+    shuffled_by_length,
+    split_tokens,
+)
 from seqlab.data.tokenizer import BOUNDARY, code_points
 from seqlab.plan import Plan
 from seqlab.run import TABLES, TOKENIZER, Run
@@ -68,8 +75,17 @@ class GenerateJob(Job):
 
     def _steps_a_pass(self, plan: Plan) -> int:
         if self.items:
-            return math.ceil(len(Windows.over(self.texts, plan.shape.context).rows) / plan.batch)
+            return len(by_length(*self._item_sizes(plan)))
         return max(1, round(len(self.texts.tokens) / (plan.batch * plan.shape.context)))
+
+    def _item_sizes(self, plan: Plan) -> tuple[np.ndarray, int]:
+        """The positions that each piece of an item needs, and the positions in a batch."""
+        lengths = self._room(Windows.over(self.texts, plan.shape.context).rows.lengths, plan)
+        return lengths, round(plan.batch * rounded(lengths).mean())
+
+    @staticmethod
+    def _room(lengths: Any, plan: Plan) -> Any:
+        return np.ceil((lengths - 1) * (1 + 1.5 * plan.token_splits)).astype(int)
 
     def _prepare_batches(self) -> None:
         context, steps = self.plan.shape.context, self._steps_a_pass(self.plan)
@@ -82,9 +98,7 @@ class GenerateJob(Job):
         self.span = min(context + 1, len(self.texts.tokens) - 1)
 
         def draw_items(rng: np.random.Generator) -> list[np.ndarray]:
-            # Short items say much by their length, so batches of one length would be biased.
-            lengths = self.windows.rows.lengths
-            return shuffled_by_length(lengths, steps, rng, 1.0 if lengths.mean() < 20 else 0.15)
+            return shuffled_by_length(*self._item_sizes(self.plan), rng)
 
         def draw_prose(rng: np.random.Generator) -> Any:
             """The starts of windows that tile the text, from a new offset in each pass."""
@@ -138,12 +152,14 @@ class GenerateJob(Job):
         chosen = self.passes[step]
         if self.items:
             rows = self.windows.rows[chosen]
+            room = rounded(self._room(rows.lengths.max(), self.plan))
+            span = min(room, self.plan.shape.context) + 1
         else:
             rows = Rows(self.texts.tokens, chosen, np.full(len(chosen), self.span))
+            span = self.span
         rng = np.random.default_rng([self.settings.seed, step, 1])
         tokens = split_tokens(rows.padded(), self.tokenizer, self.plan.token_splits, rng)
-        tokens = tokens[:, : self.plan.shape.context + 1 if self.items else self.span]
-        return self.network.loss(torch.from_numpy(tokens).to(self.hardware.device))
+        return self.network.loss(torch.from_numpy(fitted(tokens, span)).to(self.hardware.device))
 
     def validate(self) -> float:
         return self._mean_loss(self.probe)

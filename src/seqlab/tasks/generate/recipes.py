@@ -39,7 +39,7 @@ def train_tokenizer(corpus: Corpus, settings: Settings, work: float) -> Tokenize
     by_character = settings.recipe == "classic" or is_logographic or is_spelling or total < 10_000
     kind: Kind = settings.tokenizer or ("char" if by_character else "bpe")
     # The head costs as much as the blocks at about 4,000 tokens, so a short run wants fewer.
-    useful = min(1.7 * total**0.5, 620 * work**0.3)
+    useful = min(0.85 * total**0.58, 650 * work**0.4)
     merged = (
         int(np.clip(128 * round(useful / 128), 384, 8192)) + 2 * len(set(sample)) * is_logographic
     )
@@ -69,7 +69,7 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
     context = settings.context or max(2, min(context, tokens - 2))
     example = min(context, texts.lengths.mean()) if items else context
     # A step should be a small part of a pass, and a run should have hundreds of steps.
-    step_tokens = np.clip(min(tokens / 40, 600 * work**0.4), 256, 16_384)
+    step_tokens = np.clip(min(4 * tokens**0.5, 900 * work**0.3), 256, 16_384)
     batch = settings.batch or max(1, round(step_tokens / example))
     steps_a_pass = max(1.0, tokens / (batch * example))
 
@@ -77,12 +77,14 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
     passes = settings.epochs or work * PARAMETER_TOKENS_A_SECOND / cost / tokens
     passes = settings.steps / steps_a_pass if settings.steps else min(passes, MOST_PASSES)
     # From 0 where each example is seen only a few times, to 1 where overfitting is the limit.
-    caution = float(np.clip(math.log(passes / 3.5) / math.log(7), 0, 1))
+    # Words reach it sooner, since most of them are rare.
+    safe_passes = 2 if tokenizer.kind == "word" else 3.5
+    caution = float(np.clip(math.log(passes / safe_passes) / math.log(7), 0, 1))
     if model in FIRST_STEPS[:-1]:
         caution = 0.0  # too weak to memorise anything
-    rates = _rates(model, settings.width or shape.width)
+    rates = _rates(model, settings.width or shape.width, passes * steps_a_pass)
     # Weight decay makes a model forget; it does best remembering the last few passes.
-    memory = min(3 * steps_a_pass, max(600, passes * steps_a_pass / 2))
+    memory = min(0.9 * safe_passes * steps_a_pass, max(600, passes * steps_a_pass / 2))
     decay = 0.0 if model == "bigram" else round(float(np.clip(1 / (rates.lr * memory), 0.01, 1)), 3)
     return Plan(
         shape=replace(shape, context=context, dropout=round(0.2 * caution, 2)),
@@ -102,7 +104,7 @@ def _body(width: int, layers: int) -> int:
 
 def _shape(model: str, tokens: int, work: float) -> Shape:
     """The size nearest to what the budget can train and the text can fill."""
-    wanted = min(85_000 * work**0.5, 800 * tokens**0.56)
+    wanted = min(38_000 * work**0.7, 800 * tokens**0.56)
     width, layers = min(SIZES, key=lambda size: abs(math.log(_body(*size) / wanted)))
     context = 64 if work < 15 or tokens < 50_000 else 128 if work < 2000 else 256
     shape = Shape(
@@ -131,12 +133,14 @@ def _shape(model: str, tokens: int, work: float) -> Shape:
     return shape
 
 
-def _rates(model: str, width: int) -> Optimization:
+def _rates(model: str, width: int, steps: float) -> Optimization:
     if model == "bigram":
         return Optimization(muon=False, lr=0.2, embedding_lr=0.2, betas=(0.9, 0.999))
     if model in ("gru", "lstm"):
         return Optimization(lr=0.03, other_lr=0.012)
     if model == "rnn":
         return Optimization(lr=0.008, other_lr=0.008)
+    haste = float(np.clip((1000 / steps) ** 0.4, 0.6, 2.2))  # a short run needs longer strides
     # A wider head sums more terms, so each must move less (Yang et al. 2022).
-    return Optimization(lr=0.015, embedding_lr=0.025, other_lr=0.5 / width)
+    head = 0.5 / width * haste**1.3
+    return Optimization(lr=0.015 * haste, embedding_lr=0.025 * haste, other_lr=head)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from seqlab.data.batches import PADDING, Rows, by_length
+from seqlab.data.batches import PADDING, Rows, by_length, fitted, rounded
 from seqlab.data.tokenizer import BOUNDARY, Tokenizer
 from seqlab.tasks.generate.network import LanguageModel
 
@@ -50,8 +50,10 @@ class Windows:
     def score(self, network: LanguageModel) -> tuple[float, np.ndarray]:
         """The total loss in nats, and the tokens that it is the loss of."""
         device, total, scored = network.embedding.weight.device, 0.0, []
-        for batch in by_length(self.rows.lengths, TOKENS_AT_ONCE):
+        longest = self.rows.lengths.max()
+        for batch in by_length(self.rows.lengths - 1, TOKENS_AT_ONCE):
             tokens = self.rows[batch].padded()
+            tokens = fitted(tokens, min(rounded(tokens.shape[1] - 1) + 1, longest))
             targets = tokens[:, 1:]
             counted = (targets != PADDING) & (
                 np.arange(targets.shape[1]) >= self.warm_up[batch, None]
@@ -60,7 +62,7 @@ class Windows:
             x, _ = network.features(torch.from_numpy(tokens[:, :-1]).to(device))
             x, wanted = x[torch.from_numpy(counted)], torch.from_numpy(scored[-1]).to(device)
             for part, truth in zip(x.split(512), wanted.split(512), strict=True):
-                total += F.cross_entropy(
-                    network.logits(part).float(), truth, reduction="sum"
-                ).item()
+                # Rounding the rows up keeps the shapes few.
+                logits = network.logits(F.pad(part, (0, 0, 0, -len(part) % 64)))[: len(part)]
+                total += F.cross_entropy(logits.float(), truth, reduction="sum").item()
         return total, np.concatenate(scored)

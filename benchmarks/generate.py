@@ -1,0 +1,92 @@
+"""The default generator: beside the plain recipe on tiny Shakespeare, and on other texts."""
+
+import json
+import os
+import random
+import statistics
+import time
+from pathlib import Path
+
+from harness import HERE, PICTURES, main, report, saved, scored, seqlab, shakespeare, timed, trained
+
+from seqlab.data.datasets import locate, python_reference
+
+NANOGPT_ON_A100 = 1.4697  # from nanoGPT's README
+AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+
+
+def on_shakespeare(seconds: int, seeds: range, env: dict[str, str] | None = None) -> dict:
+    train, val = shakespeare()
+    runs = [trained(train, "--val", val, "--time", seconds, "--seed", s, env=env) for s in seeds]
+    runs = [scored(run, val, "--window", 256) for run in runs]
+    label = f"tiny Shakespeare, {seconds} s{', AVX2 only' if env else ''}"
+    return report(label, runs, "nats_per_char") | {"run": runs[0]["run"]}
+
+
+def race(seeds: range) -> None:
+    """Loss against wall time, sampling speed, and the README's picture."""
+    ours = [on_shakespeare(seconds, seeds) for seconds in (5, 12, 30)]
+    ours.append(on_shakespeare(120, range(1)))
+    plain = json.loads(timed(HERE / "plain.py", *shakespeare()).out)
+    print(f"plain recipe: {plain['curve'][-1]}, {plain['characters_a_second']:.0f} characters/s")
+    draw(ours, plain["curve"])
+    sampling(ours[2]["run"])
+
+
+def sampling(run: Path) -> None:
+    import seqlab as library
+
+    model = library.load(run)
+    for streams, length in ((1, 2000), (1, 20_000), (64, 1000)):
+        before = time.perf_counter()
+        model.samples(n=streams, length=length)
+        rate = streams * length / (time.perf_counter() - before)
+        print(f"{streams} streams of {length} characters: {rate:.0f} characters/s")
+    print(f"--help: {statistics.median(seqlab('--help').seconds for _ in range(5)):.2f} s")
+
+
+def draw(ours: list[dict], plain: list[dict]) -> None:
+    from seqlab.plots import new_axes
+
+    figure, axes = new_axes()
+    seconds, losses = ([run[key] for run in ours] for key in ("command_s", "nats_per_char"))
+    axes.plot(seconds, losses, "o-", label="seqlab: each point is a whole command")
+    seconds, losses = ([point[key] for point in plain] for key in ("seconds", "loss"))
+    axes.plot(seconds, losses, "s-", label="nanoGPT's CPU settings in plain PyTorch")
+    axes.axhline(
+        NANOGPT_ON_A100, color="grey", linestyle=":", label="nanoGPT's published A100 result"
+    )
+    axes.set(xlabel="wall time, seconds", ylabel="validation loss, nats a character")
+    axes.set(title=f"Tiny Shakespeare on {os.cpu_count()} CPU cores", xlim=(0, None))
+    axes.legend(frameon=False)
+    figure.savefig(PICTURES / "race.png")
+
+
+def avx2(seeds: range) -> None:
+    on_shakespeare(30, seeds, AVX2_ONLY)
+
+
+def names(seeds: range) -> None:
+    lines = locate(["names"])[0].read_text().split()
+    random.Random(0).shuffle(lines)
+    val, train = (
+        saved("val.txt", "\n".join(lines[:1000])),
+        saved("train.txt", "\n".join(lines[1000:])),
+    )
+    runs = (trained(train, "--val", val, "--time", 30, "--seed", seed) for seed in seeds)
+    report("names, 30 s", runs, "nats_per_char")
+
+
+def other_texts(seeds: range) -> None:
+    texts = {"50 KB of the Python reference": saved("small.txt", python_reference()[:50_000])}
+    texts["WikiText-2's training text"] = locate(["wikitext-2"])[0]
+    novel = Path(os.environ.get("SEQLAB_DATA", ""), "sanguo", "sanguoyanyi.txt")
+    if novel.exists():
+        texts["Romance of the Three Kingdoms"] = novel
+    for label, path in texts.items():
+        runs = (scored(trained(path, "--seed", s), "--window", 100_000) for s in seeds)
+        report(f"{label}, 60 s", runs, "nats_per_char")
+
+
+if __name__ == "__main__":
+    main(race, avx2, names, other_texts)

@@ -1,0 +1,102 @@
+"""What the benchmarks share: running the real command, timing it and reading its results.
+
+Every benchmark takes the names of its sections as arguments (default: all of them) and --seeds N.
+Data sets are downloaded, or read from the folder that SEQLAB_DATA names.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from seqlab.data.datasets import locate
+
+HERE = Path(__file__).parent
+PICTURES = HERE.parent / "docs" / "pictures"
+SCRATCH = Path(tempfile.mkdtemp(prefix="seqlab-benchmark-"))
+_numbers = count()
+
+
+@dataclass(frozen=True)
+class Timed:
+    out: str
+    seconds: float
+    megabytes: float
+
+
+def timed(*command: object, env: dict[str, str] | None = None) -> Timed:
+    """Run Python with these arguments, and measure its wall time and peak memory."""
+    line, before = [sys.executable, *map(str, command)], time.monotonic()
+    process = subprocess.Popen(line, stdout=subprocess.PIPE, env=os.environ | (env or {}))
+    out = process.stdout.read().decode()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(line)}")
+    unit = 1 << 20 if sys.platform == "darwin" else 1 << 10
+    return Timed(out, time.monotonic() - before, usage.ru_maxrss / unit)
+
+
+def seqlab(*arguments: object, env: dict[str, str] | None = None) -> Timed:
+    return timed("-m", "seqlab", *arguments, env=env)
+
+
+def trained(*arguments: object, env: dict[str, str] | None = None) -> dict[str, Any]:
+    """Train, and return the held-out scores with the run's path and costs."""
+    run = SCRATCH / f"run-{next(_numbers)}"
+    command = seqlab("train", *arguments, "--out", run, "--quiet", env=env)
+    results = json.loads((run / "results.json").read_text())
+    return results["held_out"] | {
+        "run": run,
+        "command_s": command.seconds,
+        "training_s": results["history"]["training_seconds"],
+        "steps": results["history"]["step"],
+        "peak_mb": command.megabytes,
+    }
+
+
+def scored(run: dict[str, Any], *arguments: object) -> dict[str, Any]:
+    """`run` with its scores replaced by those that `seqlab eval` gives."""
+    return run | json.loads(seqlab("eval", run["run"], *arguments, "--json").out)
+
+
+def report(label: str, runs: Iterable[dict[str, Any]], *keys: str) -> dict[str, float]:
+    """Print and return the median of each score and cost."""
+    runs = [run | {f"baseline_{k}": v for k, v in run.get("baseline", {}).items()} for run in runs]
+    wanted = [*keys, f"baseline_{keys[0]}", "command_s", "training_s", "steps", "peak_mb"]
+    medians = {k: statistics.median(run[k] for run in runs) for k in wanted if k in runs[0]}
+    figures = ", ".join(f"{key} {value:.5g}" for key, value in medians.items())
+    print(f"{label} ({len(runs)} runs): {figures}", flush=True)
+    return medians
+
+
+def saved(name: str, text: str) -> Path:
+    (SCRATCH / name).write_text(text, "utf-8")
+    return SCRATCH / name
+
+
+def shakespeare() -> tuple[Path, Path]:
+    """The first 90% and the last 10%."""
+    text = locate(["shakespeare"])[0].read_text()
+    cut = int(0.9 * len(text))
+    return saved("train.txt", text[:cut]), saved("val.txt", text[cut:])
+
+
+def main(*sections: Callable[[range], None]) -> None:
+    by_name = {section.__name__: section for section in sections}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("sections", nargs="*", help=", ".join(by_name))
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    print(f"One step of the plain recipe: {timed(HERE / 'plain.py').out.strip()} ms", flush=True)
+    for name in arguments.sections or by_name:
+        by_name[name](range(arguments.seeds))
+    print(f"The runs are in {SCRATCH}")
