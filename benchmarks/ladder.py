@@ -5,11 +5,11 @@ import math
 from collections import Counter
 from itertools import pairwise
 
-from harness import HERE, main, report, scored, seqlab, shakespeare, timed, trained
+from harness import HERE, main, report, saved, scored, seqlab, shakespeare, timed, trained
 
 MAIN_MODELS = ("rnn", "gru", "lstm", "transformer", "tcn", "gpt")
 FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
-CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 40, "gpt": 4}
+CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 40, "gpt": 3}
 
 
 def on_shakespeare(model: str, seeds: range, *flags: object) -> None:
@@ -46,6 +46,7 @@ def tuned_60(seeds: range) -> None:
 def classic(seeds: range) -> None:
     """Steps a second, and the loss after the same steps, beside plain fp32 PyTorch."""
     train, val = shakespeare()
+    val = saved("short.txt", val.read_text()[:8193])
     for model, steps in CLASSIC_STEPS.items():
         plain = (timed(HERE / "plain_classic.py", model, steps, s, train, val) for s in seeds)
         report(f"plain {model}", (json.loads(run.out) for run in plain), "loss", "steps_a_second")

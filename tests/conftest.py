@@ -1,13 +1,18 @@
+import io
 import os
 import random
+import signal
 import subprocess
 import sys
 from typing import NamedTuple
 
 import pytest
+import torch
 from hypothesis import settings
 
 import seqlab
+from seqlab.cli import commands, main
+from seqlab.training import loop
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -69,9 +74,6 @@ def write(tmp_path):
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Run the command in this process."""
-    import io
-
-    from seqlab.cli import commands, main
 
     def run(*arguments, stdin=""):
         capsys.readouterr()
@@ -105,3 +107,30 @@ def namer(tmp_path_factory):
     folder = tmp_path_factory.mktemp("names")
     (folder / "names.txt").write_text("\n".join(names()))
     return seqlab.train(folder / "names.txt", steps=120, out=folder / "run", **TINY)
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """Arrange for something to happen once, just after the given step."""
+
+    def arrange(step, action):
+        original, pending = loop.Trainer._step, [action]
+
+        def hooked(trainer, rate):
+            original(trainer, rate)
+            if trainer.history.step == step and pending:
+                pending.pop()()
+
+        monkeypatch.setattr(loop.Trainer, "_step", hooked)
+
+    return arrange
+
+
+def ctrl_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(
+        first.module.state_dict(), second.module.state_dict(), atol=0, rtol=0
+    )

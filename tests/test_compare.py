@@ -82,3 +82,15 @@ def test_classic_gpt_has_the_tutorials_size_and_still_scores_unseen_characters(w
 def test_a_classic_recipe_says_how_long_it_will_take(cli, write):
     outcome = cli("train", write("a.txt", "abcd" * 99), "--model", "bigram", "--recipe", "classic")
     assert "3,000 steps will take about" in outcome.err
+
+
+def test_the_notebook_runs_and_shows_progress_and_results(book, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.setenv("LADDER_DATA", str(book))
+    monkeypatch.setenv("LADDER_STEPS", "5")
+    notebook = nbclient.execute(nbformat.read(EXAMPLES / "ladder.ipynb", 4), cwd=".")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    pages = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    assert pages.count("<progress") == len(models.BUILT_IN) and "<img" in pages
+    assert "".join(output.get("text", "") for output in outputs).count("Held-out loss") == 12
+    assert not [output for output in outputs if output.get("name") == "stderr"]

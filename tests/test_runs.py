@@ -10,40 +10,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import TINY, command, names, prose
+from conftest import TINY, assert_same_weights, command, ctrl_c, names, prose
 
 import seqlab
 from seqlab import Interrupted, SeqlabError, models
 from seqlab.run import Run
-from seqlab.training import loop
 from seqlab.training.budget import Clock
-
-
-@pytest.fixture
-def at_step(monkeypatch):
-    """Arrange for something to happen once, just after the given step."""
-
-    def arrange(step, action):
-        original, pending = loop.Trainer._step, [action]
-
-        def hooked(trainer, rate):
-            original(trainer, rate)
-            if trainer.history.step == step and pending:
-                pending.pop()()
-
-        monkeypatch.setattr(loop.Trainer, "_step", hooked)
-
-    return arrange
-
-
-def ctrl_c():
-    signal.raise_signal(signal.SIGINT)
-
-
-def assert_same_weights(first, second):
-    torch.testing.assert_close(
-        first.module.state_dict(), second.module.state_dict(), atol=0, rtol=0
-    )
 
 
 @pytest.mark.parametrize("model", models.BUILT_IN)

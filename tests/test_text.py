@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from seqlab import SeqlabError
 from seqlab.config import Settings
 from seqlab.data import datasets, text
-from seqlab.data.batches import Rows, shuffled_by_length, split_tokens
+from seqlab.data.batches import Passes, Rows, split_tokens
 from seqlab.data.split import hold_out, twin_keys
 from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
 from seqlab.tasks.generate.corpus import read_corpus
@@ -56,14 +56,15 @@ def test_words_count_line_ends_and_keep_a_closed_vocabulary():
 def test_split_tokens_spell_the_same_text(seed, chance):
     tokenizer, texts = TOKENIZERS["bpe"], ["The miller found a lantern.", "at dawn"]
     batch = Rows.of(tokenizer.encode_all(texts)).padded()
-    split = split_tokens(batch, tokenizer, chance, np.random.default_rng(seed))
+    split = split_tokens(batch, batch.shape[1] + 2, tokenizer, chance, np.random.default_rng(seed))
     assert [tokenizer.decode(row[row >= 0]) for row in split] == texts
-    assert chance < 1 or split.shape[1] > batch.shape[1]
+    assert chance < 1 or (split >= 0).sum() > (batch >= 0).sum()
 
 
-@given(st.lists(st.integers(1, 99), min_size=1), st.integers(1, 300))
-def test_a_pass_has_each_row_once(lengths, tokens):
-    batches = shuffled_by_length(np.array(lengths), tokens, np.random.default_rng(0))
+@given(st.lists(st.integers(1, 99), min_size=1), st.integers(1, 9))
+def test_a_pass_has_each_row_once(lengths, batch):
+    passes = Passes.by_length(np.array(lengths), batch, seed=0)
+    batches = [passes[step] for step in range(passes.steps, 2 * passes.steps)]
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
 
 

@@ -9,7 +9,7 @@ import torch
 
 from seqlab import console, models, tasks
 from seqlab.comparison import Comparison
-from seqlab.config import TASK_FLAGS, Data, Settings, SharedSettings, as_names, flag
+from seqlab.config import TASK_FLAGS, Data, Frame, Settings, SharedSettings, as_names, flag
 from seqlab.data import datasets
 from seqlab.data.text import TABLE_SUFFIXES, suffix
 from seqlab.errors import SeqlabError
@@ -84,9 +84,9 @@ def run_comparison(sources: tuple[str, ...], names: Any, shared: SharedSettings)
     model_class = tasks.model_class(str(settings.task))
     names = names.split(",") if isinstance(names, str) else names or model_class.contenders
     names = list(dict.fromkeys(name.strip().lower() for name in names))
-    for name in names:
+    for name in set(names) - set(model_class.own_models):
         models.find(name)
-    datasets.locate([*sources, *settings.val])
+    datasets.locate([name for name in (*sources, *settings.val) if not isinstance(name, Frame)])
 
     def train_one(name: str, folder: Path) -> Any:
         one = replace(settings, model=name, out=str(folder), quiet=True)
@@ -112,6 +112,12 @@ def _completed(sources: tuple[str, ...], settings: Settings) -> Settings:
     for name, served in TASK_FLAGS.items():
         if task not in served and getattr(settings, name) != getattr(Settings(), name):
             raise SeqlabError(f"{flag(name)} is for --task {' or '.join(served)}, not {task}.")
+    if settings.recipe == "classic" and task != "generate":
+        raise SeqlabError("--recipe classic is for --task generate: the tutorials give no other.")
+    if task != "forecast" and any(isinstance(name, Frame) for name in (*sources, *settings.val)):
+        raise SeqlabError(
+            'A DataFrame is for task="forecast". For other tasks, save it as a table.'
+        )
     if not sources and task != "generate":
         raise SeqlabError(f"--task {task} needs DATA to learn from.")
     val = settings.val

@@ -13,15 +13,25 @@ from cyclopts import Parameter
 from seqlab.errors import SeqlabError
 
 Data = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-"""One or several files, folders or names of data sets."""
+"""One or several files, folders or names of data sets. To forecast, also a DataFrame."""
 
-Task = Literal["generate"]
+Task = Literal["generate", "classify", "translate", "forecast"]
 DEFAULT_SECONDS = 60.0
 TEXT_TASKS = ("generate", "classify", "translate")
 TASK_FLAGS = {
     "lines": ("generate",), "records": ("generate",), "tokenizer": TEXT_TASKS, "vocab": TEXT_TASKS,
+    "text": ("classify",), "label": ("classify",), "group": ("classify",),
+    "source": ("translate",), "attention": ("translate",), "target": ("translate", "forecast"),
+    **dict.fromkeys(("horizon", "date", "id", "split", "freq", "aggregate"), ("forecast",)),
+    **dict.fromkeys(("season", "date_order", "decimal", "missing"), ("forecast",)),
 }  # fmt: skip
 """The settings that only some tasks take."""
+
+
+class Frame(str):
+    """A pandas DataFrame or Series, standing where the name of a file would."""
+
+    frame: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +105,38 @@ class SharedSettings(Options):
     """generate: whether each line is an item, such as a name. Default: detected."""
     records: bool = False
     """generate: the text between blank lines is an item, such as a tune or a recipe."""
+    text: str | None = None
+    """classify: the name or number of the column of texts. Default: inferred."""
+    label: str | None = None
+    """classify: the column of labels. Default: inferred."""
+    group: str | None = None
+    """classify: a column, such as the author, whose rows must stay on one side of the split."""
+    source: str | None = None
+    """translate: a table's column to translate from. Default: inferred."""
+    target: tuple[str, ...] = ()
+    """translate: the column to translate into. forecast: the columns to forecast."""
+    attention: Annotated[bool, Parameter(negative="--no-attention")] = True
+    """translate: whether a recurrent decoder attends to the source."""
+    horizon: int | None = None
+    """forecast: how many steps ahead. Default: follows from the frequency."""
+    date: tuple[str, ...] = ()
+    """forecast: the column, or columns, of the date. Default: inferred."""
+    id: str | None = None
+    """forecast: the column that says which series a row belongs to."""
+    split: str | tuple[float, ...] | None = None
+    """forecast: TRAIN,VAL,TEST as row counts or fractions."""
+    freq: str | None = None
+    """forecast: gather rows into periods: 15min, h, D, B (weekdays), W, M, Q or Y."""
+    aggregate: Literal["sum", "mean", "last", "count"] | None = None
+    """forecast: how to combine the rows of one period."""
+    season: int | None = None
+    """forecast: the steps in a cycle. Default: inferred."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """forecast: how to read 01/02/03. Default: whichever fits the whole column."""
+    decimal: Literal["point", "comma"] | None = None
+    """forecast: the decimal mark. Default: whichever fits the whole table."""
+    missing: tuple[str, ...] = ()
+    """forecast: numbers that stand for a missing value, or none. Default: codes such as -999."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,10 +148,20 @@ class SharedSettings(Options):
             object.__setattr__(self, "time", parse_seconds(self.time))
         if self.lines and self.records:
             raise SeqlabError("Give only one of --lines and --records.")
-        self._require_counts("steps")
+        self._require_counts("steps horizon season")
         self._require_counts("seed", least=0)
         self._require("epochs", "above 0", lambda n: 0 < n < math.inf)
         check_encoding(self.encoding)
+        if self.split is not None:
+            object.__setattr__(self, "split", parse_split(self.split))
+            if self.val:
+                raise SeqlabError("Give only one of --split and --val.")
+
+    @property
+    def target_column(self) -> str | None:
+        if len(self.target) > 1:
+            raise SeqlabError("To translate, --target takes one column.")
+        return self.target[0] if self.target else None
 
     @property
     def seconds(self) -> float | None:
@@ -191,17 +243,44 @@ class Sampling(Options):
             raise SeqlabError("--stop cannot be empty.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Search(Options):
+    """How to search for a translation."""
+
+    beam: int = 5
+    """How many partial translations to keep. 1 is greedy."""
+    length_penalty: float = 1.0
+    """A log probability is divided by the length to this power. Higher favours longer."""
+    n_best: int | None = None
+    """Give this many translations of each text, with their scores."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(
+            "beam n_best",
+            "a whole number from 1 to 1000",
+            lambda n: isinstance(n, int) and 1 <= n <= 1000,
+        )
+        self._require("length_penalty", "from 0 to 10", lambda power: 0 <= power <= 10)
+
+
 def flag(name: str) -> str:
     """A setting's spelling on the command line."""
-    return "-n" if name == "n" else "--" + name.replace("_", "-")
+    return {"n": "-n", "attention": "--no-attention"}.get(name, "--" + name.replace("_", "-"))
 
 
 def as_names(data: Data) -> tuple[str, ...]:
     """One path or name, several or none, as a tuple of strings."""
     if data is None:
         return ()
-    several = [data] if isinstance(data, str | os.PathLike) else data
-    return tuple(os.fspath(name) for name in several)
+    if hasattr(data, "iloc"):
+        source = Frame("<DataFrame>")
+        source.frame = data
+        return (source,)
+    several = (
+        [data] if isinstance(data, str | os.PathLike) or not isinstance(data, Iterable) else data
+    )
+    return tuple(name if isinstance(name, str) else str(name) for name in several)
 
 
 def parse_seconds(time: str | float) -> float:
@@ -210,6 +289,20 @@ def parse_seconds(time: str | float) -> float:
     if not found or not float(found[1]):
         raise SeqlabError(f"--time takes a duration such as 30s, 5m or 2h, not {time!r}.")
     return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
+
+
+def parse_split(split: str | Iterable[float]) -> tuple[float, ...]:
+    """Three row counts, or three fractions that add up to at most 1."""
+    try:
+        sizes = tuple(map(float, split.split(",") if isinstance(split, str) else split))
+    except (TypeError, ValueError):
+        sizes = ()
+    positive = len(sizes) == 3 and all(0 < size < math.inf for size in sizes)
+    if not positive or not (sum(sizes) < 1.001 or all(size.is_integer() for size in sizes)):
+        raise SeqlabError(
+            f"--split takes TRAIN,VAL,TEST, such as 0.7,0.1,0.2 or 700,100,200, not {split!r}."
+        )
+    return sizes
 
 
 def check_encoding(encoding: str | None) -> None:

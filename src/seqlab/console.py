@@ -71,7 +71,9 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def progress() -> Iterator[Update]:
     """A progress display that suits where the output is going."""
     if _in_jupyter() and not _quiet.get():
-        yield _notebook_bar()
+        update = _notebook_bar()
+        yield update
+        update(1.0, "done")
     elif sys.stderr.isatty() and not _quiet.get():
         with _terminal_bar() as update:
             yield update

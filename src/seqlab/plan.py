@@ -82,6 +82,9 @@ class Plan:
     """Chance that a BPE token is shown in training as the two tokens it was merged from."""
     token_dropout: float = 0.0
     """Chance that an input token is blanked in training."""
+    label_smoothing: float = 0.0
+    decoder_layers: int | None = None
+    """A translator's, where they are not as many as its encoder's."""
     only_tokens: tuple[int, ...] = ()
     """If not empty, the only tokens that the network has weights for."""
 

@@ -23,9 +23,10 @@ WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 TOKENIZER = "tokenizer.json"
 TABLES = "tables.safetensors"
+OUTLOOK = "forecast.safetensors"
 RESULTS = "results.json"
 LOCK = ".lock"
-FILES = (RESULTS, CHECKPOINT, WEIGHTS, TABLES, TOKENIZER, MANIFEST)
+FILES = (RESULTS, OUTLOOK, CHECKPOINT, WEIGHTS, TABLES, TOKENIZER, MANIFEST)
 
 
 @dataclass(frozen=True)

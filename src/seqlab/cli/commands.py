@@ -1,6 +1,5 @@
 """One function for each command. Each imports the library itself, so that --help is instant."""
 
-import json as json_module
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,9 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from seqlab import console
-from seqlab.config import Sampling, Settings, SharedSettings
+from seqlab.cli.output import destination, print_json, write_csv
+from seqlab.config import Sampling, Search, Settings, SharedSettings, check_encoding
+from seqlab.errors import refuse_existing
 from seqlab.training.budget import Clock
 
 CLOCK = Clock()  # --time covers the whole command, so it starts before PyTorch is imported
@@ -62,13 +63,116 @@ def generate(
     from seqlab.api import load
 
     model, options = load(run, device), asdict(sampling or Sampling())
-    pieces = model.stream(prompt, **options) if not json else None
-    if pieces is None:
-        _print_json(model.samples(prompt, **options))
+    if json:
+        print_json(model.samples(prompt, **options))
         return
-    for piece in pieces:
+    for piece in model.stream(prompt, **options):
         print(console.harmless(piece) if sys.stdout.isatty() else piece, end="", flush=True)
     print()
+
+
+@app.command(sort_key=2)
+def classify(
+    run: Path,
+    file: Path | None = None,
+    /,
+    *,
+    top: int = 1,
+    text: str | None = None,
+    out: Path | None = None,
+    encoding: str | None = None,
+    device: str | None = None,
+) -> None:
+    """Label each line or row, as CSV.
+
+    Parameters
+    ----------
+    file
+        One text a line, or a table. Default: standard input.
+    top
+        How many labels to give, likeliest first.
+    text
+        A table's column of texts. Default: as in training.
+    out
+        Write a new CSV file, which Excel opens properly, instead of printing.
+    encoding
+        The encoding of the file. Default: UTF-8.
+    """
+    from seqlab.api import load
+
+    check_encoding(encoding)
+    write_csv(load(run, device).classify_file(file, top, text, encoding), out)
+
+
+@app.command(sort_key=3)
+def translate(
+    run: Path,
+    file: Path | None = None,
+    /,
+    *,
+    search: Annotated[Search | None, Flattened] = None,
+    out: Path | None = None,
+    encoding: str | None = None,
+    device: str | None = None,
+) -> None:
+    """Translate each line. With --n-best, each line out is a JSON list.
+
+    Parameters
+    ----------
+    file
+        One text a line. Default: standard input.
+    out
+        Write a new file instead of printing.
+    encoding
+        The encoding of the file. Default: UTF-8.
+    """
+    from seqlab.api import load
+
+    check_encoding(encoding)
+    search = search or Search()
+    translations = load(run, device).translate_file(file, search, encoding)
+    with destination(out) as written:
+        for ranked in translations:
+            if search.n_best:
+                print_json([candidate._asdict() for candidate in ranked], written)
+            else:
+                print(ranked[0].text, file=written)
+
+
+@app.command(sort_key=4)
+def forecast(
+    run: Path,
+    file: Path | None = None,
+    /,
+    *,
+    level: float = 80,
+    plot: Path | None = None,
+    out: Path | None = None,
+    encoding: str | None = None,
+    device: str | None = None,
+) -> None:
+    """Forecast from the newest row, as CSV.
+
+    Parameters
+    ----------
+    file
+        Newer data to continue. Default: the training data.
+    level
+        The percentage of outcomes that the interval should hold.
+    plot
+        Also draw the forecast in this new PNG file.
+    out
+        Write a new CSV file, which Excel opens properly, instead of printing.
+    encoding
+        The encoding of the file. Default: UTF-8.
+    """
+    from seqlab.api import load
+
+    refuse_existing(out)
+    frame = load(run, device).forecast(file, level=level, plot=plot, encoding=encoding)
+    columns = [frame["date"].astype(str), frame["series"]]
+    columns += [frame[name].map("{:.7g}".format) for name in frame.columns[2:]]
+    write_csv([list(frame.columns), *zip(*columns, strict=True)], out)
 
 
 @app.command(name="eval", sort_key=5)
@@ -96,9 +200,10 @@ def evaluate(
     """
     from seqlab.api import load
 
-    scores = load(run, device).evaluate(data, window=window, encoding=encoding)
+    model = load(run, device)
+    scores = model.evaluate(data, window=window, encoding=encoding)
     if json:
-        _print_json(scores)
+        print_json(scores)
         return
     baseline = scores["baseline"]
     rows = [["", "model", "baseline"]]
@@ -106,6 +211,8 @@ def evaluate(
         if isinstance(value, int | float):
             rows.append([key, _number(value), _number(baseline.get(key))])
     print(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
+    if details := model.details(scores):
+        print(f"\n{console.harmless(details)}")
 
 
 @app.command(sort_key=6)
@@ -130,7 +237,7 @@ def compare(
 
     comparison = run_comparison(data, models, settings or SharedSettings())
     if json:
-        _print_json(comparison)
+        print_json(comparison)
     else:
         print(console.harmless(str(comparison)))
 
@@ -142,10 +249,6 @@ def models() -> None:
 
     for name, backbone in BACKBONES.items():
         print(f"{name:12} {backbone.__doc__}")
-
-
-def _print_json(value: object) -> None:
-    print(json_module.dumps(value, ensure_ascii=False))
 
 
 def _number(value: float | None) -> str:

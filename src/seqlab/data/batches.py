@@ -62,14 +62,6 @@ def by_length(
     return batches
 
 
-def shuffled_by_length(
-    lengths: np.ndarray, tokens: int, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """One pass in batches of like length, with new batch mates and in a new order."""
-    batches = by_length(lengths, tokens, rng.permutation(len(lengths)))
-    return [batches[i] for i in rng.permutation(len(batches))]
-
-
 def fitted(batch: np.ndarray, length: int) -> np.ndarray:
     """Rows padded or cut to this length."""
     spare = max(0, length - batch.shape[1])
@@ -86,6 +78,20 @@ class Passes:
         self.current = -1
         self.batches: Sequence[np.ndarray] = []
 
+    @classmethod
+    def by_length(cls, lengths: np.ndarray, batch: int, seed: int) -> Self:
+        """Batches of like length, with new batch mates and in a new order in each pass.
+
+        They hold `batch` rows on average, and all about the same number of tokens.
+        """
+        tokens = round(batch * rounded(lengths).mean())
+
+        def draw(rng: np.random.Generator) -> list[np.ndarray]:
+            batches = by_length(lengths, tokens, rng.permutation(len(lengths)))
+            return [batches[i] for i in rng.permutation(len(batches))]
+
+        return cls(len(by_length(lengths, tokens)), seed, draw)
+
     def __getitem__(self, step: int) -> np.ndarray:
         number, index = divmod(step, self.steps)
         if number != self.current:
@@ -93,21 +99,29 @@ class Passes:
                 number,
                 self.draw(np.random.default_rng([self.seed, number])),
             )
-        return self.batches[index % len(self.batches)]
+        return self.batches[index]
+
+
+def room_for_splits(lengths: Any, chance: float) -> Any:
+    """The positions to allow rows of these lengths, since `split_tokens` lengthens them."""
+    return np.ceil(lengths * (1 + 1.2 * chance)).astype(int)
 
 
 def split_tokens(
-    batch: np.ndarray, tokenizer: Tokenizer, chance: float, rng: np.random.Generator
+    batch: np.ndarray, length: int, tokenizer: Tokenizer, chance: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Undo some BPE merges at random, so that the model learns what its tokens are made of.
+    """Rows of `length`, in which some BPE merges are undone while there is room for it.
 
-    This is BPE dropout (Provilkov et al. 2020), but seeded, and on ids already encoded.
+    The model then learns what its tokens are made of. This is BPE dropout (Provilkov et al.
+    2020), but seeded, and on ids that are already encoded.
     """
     if not chance:
-        return batch
-    split = (rng.random(batch.shape) < chance) & (batch != PADDING)
+        return fitted(batch, length)
+    real = batch != PADDING
+    split = (rng.random(batch.shape) < chance) & real & (tokenizer.halves[batch, 1] != PADDING)
+    split &= split.cumsum(1) <= length - real.sum(1, keepdims=True)
     whole = np.stack([batch, np.full_like(batch, PADDING)], axis=-1)
     doubled = np.where(split[..., None], tokenizer.halves[batch], whole).reshape(len(batch), -1)
-    real = doubled != PADDING
-    lengths = real.sum(1)
-    return Rows(doubled[real], np.cumsum(lengths) - lengths, lengths).padded()
+    lengths = real.sum(1) + split.sum(1)
+    rows = Rows(doubled[doubled != PADDING], np.cumsum(lengths) - lengths, lengths)
+    return fitted(rows.padded(), length)

@@ -3,9 +3,12 @@
 import gzip
 import hashlib
 import io
+import os
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 
 from seqlab.console import say, shorten
@@ -26,9 +29,9 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def find_files(paths: Iterable[Path], not_text: Iterable[str] = NOT_TEXT) -> list[Path]:
+def find_files(paths: Iterable[Path], keep: Iterable[str] = ()) -> list[Path]:
     """The given files, and those in the given folders but for hidden ones, runs and media."""
-    files, unreadable = [], set(not_text)
+    files, unreadable = [], NOT_TEXT.difference(keep)
     for path in paths:
         if not path.is_dir():
             files.append(path)
@@ -46,13 +49,28 @@ def find_files(paths: Iterable[Path], not_text: Iterable[str] = NOT_TEXT) -> lis
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir() and not path.is_symlink() and not _is_run(path):
-            yield from _walk(path)
+    yield from (folder / entry.name for entry in _visible(folder) if entry.is_file())
+    for inner in subfolders(folder):
+        yield from _walk(inner)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The folders here that hold data: not hidden ones, runs, or the folder that runs go in."""
+    inner = (
+        folder / entry.name for entry in _visible(folder) if entry.is_dir(follow_symlinks=False)
+    )
+    return [path for path in inner if not _is_run(path) and not _holds_only_runs(path)]
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if not entry.name.startswith((".", "~$", "__MACOSX"))]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def _holds_only_runs(folder: Path) -> bool:
+    with os.scandir(folder) as entries:
+        return all(entry.is_dir() and _is_run(Path(entry)) for entry in entries)
 
 
 def _is_run(folder: Path) -> bool:
@@ -100,6 +118,31 @@ def decode(raw: bytes, encoding: str | None, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def stream_lines(path: Path | None, encoding: str | None) -> Iterator[str]:
+    """The lines of a file or of standard input, read as `read_text` would but in flat memory."""
+    name, number = str(path or "Standard input"), 0
+    with opened(path) if path else nullcontext(sys.stdin.buffer) as file:
+        try:
+            for number, line in enumerate(io.TextIOWrapper(file, encoding or "utf-8-sig"), 1):  # type: ignore[type-var]
+                if "\0" in line:
+                    raise wrong_encoding(name, encoding, f"a NUL character on line {number}")
+                if number == 1:
+                    line = line.removeprefix("\ufeff")
+                    show_first_line(name, line, encoding)
+                yield line
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                number += error.object.count(b"\n", 0, error.start)
+            raise wrong_encoding(name, encoding, f"line {number + 1}") from None
+
+
+def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
+    """Lists of `size` texts, without their line ends or the spaces around them."""
+    stripped = map(str.strip, texts)
+    while batch := list(islice(stripped, size)):
+        yield batch
+
+
 def wrong_encoding(name: str, encoding: str | None, place: str) -> SeqlabError:
     return SeqlabError(
         f"{name} is not {encoding or 'UTF-8'} text ({place}). Name its encoding with --encoding: "
@@ -107,7 +150,7 @@ def wrong_encoding(name: str, encoding: str | None, place: str) -> SeqlabError:
     )
 
 
-def show_first_line(path: Path, text: str, encoding: str | None) -> None:
+def show_first_line(path: Path | str, text: str, encoding: str | None) -> None:
     """A wrong --encoding often decodes without error, so let the user see what was read."""
     if encoding:
         first = text.lstrip()[:1000].partition("\n")[0]

@@ -17,6 +17,8 @@ import numpy as np
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
+from seqlab.errors import SeqlabError
+
 Kind = Literal["bpe", "char", "word"]
 BOUNDARY = 0
 BOUNDARY_NAME = "<|end of item|>"  # with spaces, so that it can never be a word
@@ -44,6 +46,8 @@ class Tokenizer:
     @classmethod
     def train(cls, kind: Kind, texts: Sequence[str], size: int) -> Self:
         """Learn a vocabulary of at most `size` tokens."""
+        if kind != "word" and size < FIRST_LEARNED:
+            raise SeqlabError(f"--vocab must be at least {FIRST_LEARNED}, to hold every byte.")
         return cls({"bpe": _bpe, "char": _characters, "word": _words}[kind](texts, size))
 
     @classmethod
@@ -52,6 +56,9 @@ class Tokenizer:
 
     def to_json(self) -> str:
         return self.inner.to_str()
+
+    def describe(self) -> str:
+        return f"Tokenizer: {self.kind}, {self.size:,} tokens."
 
     def encode(self, text: str) -> np.ndarray:
         return self.encode_all([text])[0]
@@ -105,6 +112,17 @@ class Tokenizer:
             if self.lengths[merged := ids[left + right]] > 1:
                 halves[merged] = ids[left], ids[right]
         return halves
+
+    def writable(self, alphabet: str) -> list[bool]:
+        """Which tokens a model may write: no marker, and no byte that the alphabet lacks."""
+        if self.kind == "word":
+            return [False, self.size == 2, *[True] * (self.size - 2)]
+        # A character vocabulary spells with bytes only what it has no entry for.
+        whole = set(self.pieces) if self.kind == "char" else set()
+        letters = [letter.encode() for letter in alphabet]
+        spelt = {bytes([byte]) for letter in letters if letter not in whole for byte in letter}
+        used = spelt.union(letters)
+        return [len(piece) > 1 or piece in used for piece in self.pieces]
 
     @property
     def unknown(self) -> int | None:
@@ -173,6 +191,11 @@ def _words(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
 def code_points(text: str) -> np.ndarray:
     """The number of each character."""
     return np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32)
+
+
+def alphabet_of(texts: Sequence[str]) -> str:
+    """Each character that the texts have, once."""
+    return "".join(map(chr, np.flatnonzero(np.bincount(code_points("".join(texts))))))
 
 
 def _chunks(text: str) -> Iterator[str]:

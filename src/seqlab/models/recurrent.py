@@ -70,7 +70,7 @@ def _reverse(x: Tensor, mask: Tensor | None) -> Tensor:
 
 
 class Recurrent(Backbone):
-    """Layers of cells. As a decoder it is given the mean of the encoder's output at every step,
+    """Layers of cells. As a decoder it is given both ends of the encoder's output at every step,
     and may also attend to that output after its first layer (Luong et al. 2015)."""
 
     kind: ClassVar[type[nn.RNNBase]]
@@ -82,7 +82,7 @@ class Recurrent(Backbone):
         widths = [shape.width] + [shape.hidden] * (shape.layers - 1)
         self.layers = nn.ModuleList(layer(self.kind, width, shape.hidden) for width in widths)
         self.dropout = Dropout(shape.dropout)
-        self.summary = nn.Linear(shape.memory, shape.width) if shape.memory else None
+        self.summary = nn.Linear(2 * shape.memory, shape.width) if shape.memory else None
         self.cross = None
         if shape.memory and shape.attend:
             self.cross = CrossAttention(shape.hidden, shape.memory, shape.heads)
@@ -98,8 +98,8 @@ class Recurrent(Backbone):
         summary, cross_state, *states = state or [None] * (2 + len(self.layers))
         if self.summary is not None and memory is not None:
             if summary is None:
-                shares = memory.mask / memory.mask.sum(1, keepdim=True)
-                summary = self.summary(shares[:, None].to(x.dtype) @ memory.values)
+                last = memory.values[torch.arange(len(x)), memory.mask.sum(1) - 1]
+                summary = self.summary(torch.cat([memory.values[:, 0], last], dim=-1))[:, None]
             x = x + summary
         for i, layer in enumerate(self.layers):
             if self.shape.causal:

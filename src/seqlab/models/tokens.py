@@ -31,6 +31,26 @@ class Embedding(nn.Embedding):
         return x
 
 
+class TokenHead(nn.Linear):
+    """Scores each token. `tied` times a token's embedding is added to its row, so that a rare
+    word's input and output can learn from each other (after Press and Wolf 2017)."""
+
+    def __init__(self, width: int, vocabulary: int, bias: bool = True, tied: float = 0.0) -> None:
+        super().__init__(width, vocabulary, bias)
+        self.tied = tied
+
+    def forward(self, x: Tensor, embedding: Embedding) -> Tensor:  # type: ignore[override]
+        return F.linear(x, self._matrix(embedding), self.bias)
+
+    def loss(
+        self, x: Tensor, embedding: Embedding, targets: Tensor, smoothing: float = 0.0
+    ) -> Tensor:
+        return linear_cross_entropy(x, self._matrix(embedding), self.bias, targets, smoothing)
+
+    def _matrix(self, embedding: Embedding) -> Tensor:
+        return self.weight.add(embedding.weight, alpha=self.tied) if self.tied else self.weight
+
+
 def shrink_embeddings(network: nn.Module, scale: float = 0.3) -> None:
     """Start embeddings small, so that a short run can outweigh their random beginnings."""
     for module in network.modules():

@@ -4,7 +4,12 @@ from importlib import import_module
 
 from seqlab.tasks.base import Job, Model
 
-CLASSES = {"generate": ("GenerateJob", "Generator")}
+CLASSES = {
+    "generate": ("GenerateJob", "Generator"),
+    "classify": ("ClassifyJob", "Classifier"),
+    "translate": ("TranslateJob", "Translator"),
+    "forecast": ("ForecastJob", "Forecaster"),
+}
 
 
 def job_class(task: str) -> type[Job]:

@@ -1,16 +1,19 @@
 """What every task provides: a job to train, and a model to use afterwards."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, TypeVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from seqlab import console
-from seqlab.config import Data, Settings, as_names, flag
+from seqlab.config import Data, Settings, as_names, check_encoding, flag
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
@@ -19,7 +22,18 @@ from seqlab.training.device import Hardware
 from seqlab.training.loop import History
 
 Scores = dict[str, Any]
+Read = TypeVar("Read", bound=Any)
 SECONDS_A_STEP = 0.04  # a typical step, to plan a run whose length is given in steps
+VERBS = {
+    "generate": "generate", "stream": "generate", "samples": "generate",
+    "classify": "classify", "classify_file": "classify",
+    "translate": "translate", "translate_file": "translate", "forecast": "forecast",
+}  # fmt: skip
+"""The methods that one task's model has and the others lack."""
+
+
+class WrongTask(SeqlabError, AttributeError):
+    """A model was asked to do another task's job."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +134,13 @@ class Job(ABC):
     def next_command(self, run: str) -> str:
         """What to type to use the model."""
 
+    def rng(self, step: int) -> np.random.Generator:
+        """The random numbers of one step."""
+        return np.random.default_rng([self.settings.seed, step, 1])
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.hardware.device)
+
     def describe(self) -> str:
         shape = self.plan.shape
         return (
@@ -138,6 +159,8 @@ class Model(ABC):
     """The scores that sum up a model, the most telling first."""
     contenders: ClassVar[tuple[str, ...]]
     """The models that `compare` races unless told otherwise."""
+    own_models: ClassVar[tuple[str, ...]] = ()
+    """What this task's --model takes besides backbones."""
 
     module: nn.Module
     """The plain PyTorch network."""
@@ -187,6 +210,7 @@ class Model(ABC):
         """Score `data`, or else the run's held-out part, beside a baseline."""
         if window is not None and self.task != "generate":
             raise SeqlabError(f"{flag('window')} applies only to runs that generate text.")
+        check_encoding(encoding)
         sources = as_names(data)
         if not sources and window is None and self.results:
             return self.results["held_out"]
@@ -204,20 +228,29 @@ class Model(ABC):
         """A short piece of the model's output, to show beside its scores."""
         return ""
 
+    def details(self, scores: Scores) -> str:
+        """What `seqlab eval` prints below its table."""
+        return ""
+
+    def _reread(self, read: Callable[[tuple[str, ...], Settings], Read]) -> Read | None:
+        """The run's data, if it is still in place and unchanged."""
+        try:
+            with console.quietly():
+                data = read(tuple(self.manifest["data"]), self.settings)
+        except (SeqlabError, OSError):
+            return None
+        return data if data.fingerprint == self.manifest["fingerprint"] else None
+
     def _data_is_gone(self) -> SeqlabError:
         return SeqlabError(
             f"The data that {self.path} was trained on has moved or changed, so its held-out part "
             "cannot be read again. Give the data to score."
         )
 
-    def _cannot(self, verb: str) -> NoReturn:
-        raise SeqlabError(f"{self.path} was trained to {self.task}, so it cannot {verb}.")
-
-    def generate(self, *args: Any, **options: Any) -> Any:
-        self._cannot("generate")
-
-    def stream(self, *args: Any, **options: Any) -> Any:
-        self._cannot("generate")
+    def __getattr__(self, name: str) -> NoReturn:
+        if verb := VERBS.get(name):
+            raise WrongTask(f"{self.path} was trained to {self.task}, so it cannot {verb}.")
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __repr__(self) -> str:
         size = f"{parameters(self.module):,} parameters"
@@ -227,6 +260,14 @@ class Model(ABC):
 def read_tokenizer(run: Run) -> Tokenizer:
     with run.reading(TOKENIZER):
         return Tokenizer.from_json((run.path / TOKENIZER).read_text("utf-8"))
+
+
+def as_texts(texts: str | Iterable[str]) -> Iterator[str]:
+    """A caller's one text or many, checked."""
+    for text in [texts] if isinstance(texts, str) else texts:
+        if not isinstance(text, str) or re.search("[\ud800-\udfff]", text):
+            raise SeqlabError(f"Expected valid Unicode text, not {console.shorten(ascii(text))}.")
+        yield text
 
 
 def parameters(network: nn.Module) -> int:

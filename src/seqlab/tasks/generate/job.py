@@ -8,16 +8,8 @@ from torch import Tensor
 
 from seqlab import console
 from seqlab.config import Sampling
-from seqlab.data.batches import (
-    Passes,
-    Rows,
-    by_length,
-    fitted,
-    rounded,
-    shuffled_by_length,
-    split_tokens,
-)
-from seqlab.data.tokenizer import BOUNDARY, code_points
+from seqlab.data.batches import Passes, Rows, room_for_splits, rounded, split_tokens
+from seqlab.data.tokenizer import BOUNDARY, alphabet_of
 from seqlab.plan import Plan
 from seqlab.run import TABLES, TOKENIZER, Run
 from seqlab.tasks.base import Job, Request, how_it_ended, parameters, read_tokenizer
@@ -31,7 +23,7 @@ from seqlab.tasks.generate.writer import Writer
 from seqlab.training.loop import CHECKS, History
 
 # Nominal rates on hardware of speed 1, which keep the verdict within its allowance.
-NGRAM_CHARACTERS_A_SECOND = 6e6
+NGRAM_CHARACTERS_A_SECOND = 4e6
 SCORING_PARAMETER_TOKENS_A_SECOND = 1.5e11
 MOST_PROBE_TOKENS = 60_000
 
@@ -51,63 +43,50 @@ class GenerateJob(Job):
             self.tokenizer = read_tokenizer(request.resuming)
         else:
             self.tokenizer = recipes.train_tokenizer(corpus, self.settings, work)
-        alphabet = np.flatnonzero(np.bincount(code_points("".join(corpus.training))))
+        alphabet = alphabet_of(corpus.training)
         # Prose starts as any of its lines does.
-        has_lines = not self.items and ord("\n") in alphabet
+        has_lines = not self.items and "\n" in alphabet
         start = int(self.tokenizer.encode("\n")[0]) if has_lines else BOUNDARY
         self.facts = {
             "layout": corpus.layout,
             "start": start,
-            "alphabet": "".join(map(chr, alphabet)),
+            "alphabet": alphabet,
             "longest": max(map(len, corpus.training)),
         }
         self.texts = encode(corpus.training, self.tokenizer, start, self.items)
         self.plan = saved or request.finish(
             recipes.plan(self.settings, self.texts, self.items, self.tokenizer, work),
-            self._steps_a_pass,
+            lambda plan: self._passes(plan).steps,
         )
         self.network = LanguageModel(self.plan, self.tokenizer.size).to(self.hardware.device)
         self.writer = Writer(
             self.network, self.tokenizer, self.facts["alphabet"], start, self.items
         )
-        self._prepare_batches()
-        self._prepare_scoring(Scorer(self.tokenizer, corpus.layout, start))
-
-    def _steps_a_pass(self, plan: Plan) -> int:
-        if self.items:
-            return len(by_length(*self._item_sizes(plan)))
-        return max(1, round(len(self.texts.tokens) / (plan.batch * plan.shape.context)))
-
-    def _item_sizes(self, plan: Plan) -> tuple[np.ndarray, int]:
-        """The positions that each piece of an item needs, and the positions in a batch."""
-        lengths = self._room(Windows.over(self.texts, plan.shape.context).rows.lengths, plan)
-        return lengths, round(plan.batch * rounded(lengths).mean())
-
-    @staticmethod
-    def _room(lengths: Any, plan: Plan) -> Any:
-        return np.ceil((lengths - 1) * (1 + 1.5 * plan.token_splits)).astype(int)
-
-    def _prepare_batches(self) -> None:
-        context, steps = self.plan.shape.context, self._steps_a_pass(self.plan)
+        self.passes, context = self._passes(self.plan), self.plan.shape.context
         self.windows = Windows.over(self.texts, context)
         if self.items and (cut := np.count_nonzero(self.texts.lengths > context + 1)):
             console.say(
                 f"{cut:,} items are longer than the context of {context} tokens, "
                 "and are cut into pieces for training."
             )
-        self.span = min(context + 1, len(self.texts.tokens) - 1)
+        self._prepare_scoring(Scorer(self.tokenizer, corpus.layout, start))
 
-        def draw_items(rng: np.random.Generator) -> list[np.ndarray]:
-            return shuffled_by_length(*self._item_sizes(self.plan), rng)
+    def _passes(self, plan: Plan) -> Passes:
+        """Batches of pieces of items; or, for prose, of the places where windows start."""
+        context, seed, size = plan.shape.context, self.settings.seed, len(self.texts.tokens)
+        if self.items:
+            lengths = room_for_splits(
+                Windows.over(self.texts, context).rows.lengths - 1, plan.token_splits
+            )
+            return Passes.by_length(lengths, plan.batch, seed)
+        steps = max(1, round(size / (plan.batch * context)))
+        count, choices = steps * plan.batch, max(1, size - context - 1)
 
-        def draw_prose(rng: np.random.Generator) -> Any:
-            """The starts of windows that tile the text, from a new offset in each pass."""
-            choices = len(self.texts.tokens) - self.span
-            count = steps * self.plan.batch
+        def tile(rng: np.random.Generator) -> Any:
             starts = rng.integers(choices) + np.arange(count) * choices // count
             return rng.permutation(starts % choices).reshape(steps, -1)
 
-        self.passes = Passes(steps, self.settings.seed, draw_items if self.items else draw_prose)
+        return Passes(steps, seed, tile)
 
     def _prepare_scoring(self, scorer: Scorer) -> None:
         corpus, allowance = self.corpus, self.request.allowance
@@ -131,8 +110,7 @@ class GenerateJob(Job):
         self.sample_length = int(np.clip(150 * allowance, 100, 400) * min(1, per_token / 2))
 
     def describe(self) -> str:
-        tokens = f"Tokenizer: {self.tokenizer.kind}, {self.tokenizer.size:,} tokens."
-        return f"{tokens}\n{super().describe()}"
+        return f"{self.tokenizer.describe()}\n{super().describe()}"
 
     def next_command(self, run: str) -> str:
         return f"seqlab generate {run} " + ("-n 20 --new-only" if self.items else "--length 1000")
@@ -149,17 +127,16 @@ class GenerateJob(Job):
         run.write_tensors(TABLES, tables)
 
     def loss(self, step: int) -> Tensor:
-        chosen = self.passes[step]
+        chosen, chance, context = self.passes[step], self.plan.token_splits, self.plan.shape.context
         if self.items:
             rows = self.windows.rows[chosen]
-            room = rounded(self._room(rows.lengths.max(), self.plan))
-            span = min(room, self.plan.shape.context) + 1
+            span = min(context, rounded(room_for_splits(rows.lengths.max() - 1, chance))) + 1
         else:
-            rows = Rows(self.texts.tokens, chosen, np.full(len(chosen), self.span))
-            span = self.span
-        rng = np.random.default_rng([self.settings.seed, step, 1])
-        tokens = split_tokens(rows.padded(), self.tokenizer, self.plan.token_splits, rng)
-        return self.network.loss(torch.from_numpy(fitted(tokens, span)).to(self.hardware.device))
+            span = min(context + 1, len(self.texts.tokens) - 1)
+            rows = Rows(self.texts.tokens, chosen, np.full(len(chosen), span))
+        room = span if self.items else 2 * span  # prose can simply end a little sooner
+        tokens = split_tokens(rows.padded(), room, self.tokenizer, chance, self.rng(step))
+        return self.network.loss(self.tensor(tokens[:, :span]))
 
     def validate(self) -> float:
         return self._mean_loss(self.probe)

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from seqlab import console
-from seqlab.config import Sampling, check_encoding
+from seqlab.config import Sampling
 from seqlab.data.split import text_hash
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
-from seqlab.tasks.base import Model, Scores
+from seqlab.tasks.base import Model, Scores, as_texts
 from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_items
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.scoring import Scorer
@@ -76,8 +76,7 @@ class Generator(Model):
 
     def _checked(self, prompt: str, options: dict[str, Any]) -> Sampling:
         settings = Sampling.of(**options)
-        if not isinstance(prompt, str) or re.search("[\ud800-\udfff]", prompt):
-            raise SeqlabError("The prompt must be a string of valid Unicode text.")
+        [prompt] = as_texts([prompt])
         if settings.new_only and not self.writer.items:
             raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
         if self.tokenizer.kind == "word":
@@ -108,7 +107,6 @@ class Generator(Model):
     def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
         if window is not None and not (isinstance(window, int) and window > 0):
             raise SeqlabError(f"--window must be a whole number, 1 or more, not {window!r}.")
-        check_encoding(encoding)
         scorer = Scorer(self.tokenizer, self.facts["layout"], self.facts["start"])
         corpus = self._corpus()
         if sources:
@@ -125,14 +123,10 @@ class Generator(Model):
             return scorer.scores(self.module, texts, baseline, window)
 
     def _corpus(self) -> Corpus | None:
-        """The run's data, if it is still in place and unchanged."""
-        try:
-            with console.quietly():
-                settings = replace(self.settings, lines=self.facts["layout"] == "lines")
-                corpus = read_corpus(self.manifest["data"], settings)
-        except SeqlabError:
-            return None
-        return corpus if corpus.fingerprint == self.manifest["fingerprint"] else None
+        lines = self.facts["layout"] == "lines"
+        return self._reread(
+            lambda data, settings: read_corpus(data, replace(settings, lines=lines))
+        )
 
     def example(self) -> str:
         if self.facts["layout"] == "lines":

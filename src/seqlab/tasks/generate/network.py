@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqlab import models
 from seqlab.data.batches import PADDING
 from seqlab.models.base import State
-from seqlab.models.tokens import Embedding, linear_cross_entropy, shrink_embeddings
+from seqlab.models.tokens import Embedding, TokenHead, shrink_embeddings
 from seqlab.plan import Plan
 
 UNSEEN = 1e-7  # the chance given to each token that the network has no weights for
@@ -22,14 +22,14 @@ class LanguageModel(nn.Module):
         super().__init__()
         shape, rows = plan.shape, len(plan.only_tokens) or vocabulary
         is_table = shape.model == "bigram"
-        self.vocabulary, self.tied = vocabulary, plan.tied
+        self.vocabulary = vocabulary
         self.subset = Subset(plan.only_tokens, vocabulary) if plan.only_tokens else None
         self.embedding = Embedding(rows, rows if is_table else shape.width, plan.token_dropout)
         self.backbone = models.build(shape)
         self.head = None
         if not is_table:
             # LFM2, which the hybrid model must remain, has no bias in its head.
-            self.head = nn.Linear(self.backbone.out_width, rows, bias=shape.model != "hybrid")
+            self.head = TokenHead(self.backbone.out_width, rows, shape.model != "hybrid", plan.tied)
         if shape.zero_init:
             nn.init.zeros_((self.head or self.embedding).weight)
             shrink_embeddings(self)
@@ -44,8 +44,7 @@ class LanguageModel(nn.Module):
 
     def logits(self, x: Tensor) -> Tensor:
         if self.head is not None:
-            logits = self.head(x)
-            x = logits + F.linear(self.tied * x, self.embedding.weight) if self.tied else logits
+            x = self.head(x, self.embedding)
         return x if self.subset is None else self.subset.widen(x)
 
     def loss(self, tokens: Tensor) -> Tensor:
@@ -53,10 +52,7 @@ class LanguageModel(nn.Module):
         x, targets = self.features(tokens[:, :-1])[0], self._rows(tokens[:, 1:])
         if self.head is None:
             return F.cross_entropy(x.flatten(0, 1), targets.flatten(), ignore_index=PADDING)
-        weight: Tensor = self.head.weight
-        if self.tied:
-            weight = weight.add(self.embedding.weight, alpha=self.tied)
-        return linear_cross_entropy(x, weight, self.head.bias, targets)
+        return self.head.loss(x, self.embedding, targets)
 
     def _rows(self, tokens: Tensor) -> Tensor:
         return tokens if self.subset is None else self.subset.rows[tokens]

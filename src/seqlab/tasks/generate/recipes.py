@@ -8,7 +8,7 @@ import numpy as np
 from seqlab import models
 from seqlab.config import Settings
 from seqlab.data.batches import Rows
-from seqlab.data.tokenizer import FIRST_LEARNED, Kind, Tokenizer
+from seqlab.data.tokenizer import Kind, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.generate.classic import FIRST_STEPS, RECURRENT, classic_plan
@@ -21,7 +21,8 @@ SHORT_ITEM = 24  # characters; items this short are spelt, not worded
 LONGEST_CONTEXT = 256
 
 # Training on hardware of speed 1 gets through this many tokens a second, times the parameters.
-PARAMETER_TOKENS_A_SECOND = 4.2e10
+PARAMETER_TOKENS_A_SECOND = 7.2e10
+ELEMENTWISE = 1200  # parameters' worth of other work, for each channel of each layer
 SIZES = [
     (48, 2), (64, 2), (96, 2), (96, 3), (96, 4), (128, 4),
     (192, 4), (256, 4), (256, 6), (384, 6), (512, 8), (768, 12),
@@ -44,8 +45,6 @@ def train_tokenizer(corpus: Corpus, settings: Settings, work: float) -> Tokenize
         int(np.clip(128 * round(useful / 128), 384, 8192)) + 2 * len(set(sample)) * is_logographic
     )
     size = settings.vocab or {"bpe": merged, "char": MOST_CHARACTERS, "word": MOST_WORDS}[kind]
-    if kind != "word" and size < FIRST_LEARNED:
-        raise SeqlabError(f"--vocab must be at least {FIRST_LEARNED}, to have room for every byte.")
     return Tokenizer.train(kind, corpus.training, size)
 
 
@@ -73,13 +72,14 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
     batch = settings.batch or max(1, round(step_tokens / example))
     steps_a_pass = max(1.0, tokens / (batch * example))
 
-    cost = _body(shape.width, shape.layers) + shape.width * tokenizer.size + 100_000
+    cost = _body(shape.width, shape.layers) + shape.width * tokenizer.size
+    cost += ELEMENTWISE * shape.width * shape.layers
     passes = settings.epochs or work * PARAMETER_TOKENS_A_SECOND / cost / tokens
     passes = settings.steps / steps_a_pass if settings.steps else min(passes, MOST_PASSES)
-    # From 0 where each example is seen only a few times, to 1 where overfitting is the limit.
+    # 0 where each example is seen only a few times, and 1 or more where overfitting is the limit.
     # Words reach it sooner, since most of them are rare.
-    safe_passes = 2 if tokenizer.kind == "word" else 3.5
-    caution = float(np.clip(math.log(passes / safe_passes) / math.log(7), 0, 1))
+    safe_passes, most = (1.5, 1.6) if tokenizer.kind == "word" else (3.5, 1)
+    caution = float(np.clip(most * math.log(passes / safe_passes) / math.log(7 * most), 0, most))
     if model in FIRST_STEPS[:-1]:
         caution = 0.0  # too weak to memorise anything
     rates = _rates(model, settings.width or shape.width, passes * steps_a_pass)

@@ -90,18 +90,6 @@ class Writer:
 
     @cached_property
     def banned(self) -> torch.Tensor:
-        """Tokens that are never sampled: markers, and bytes that no training text used."""
-        tokenizer = self.tokenizer
-        if tokenizer.kind == "word":
-            allowed = [
-                token != tokenizer.unknown or tokenizer.size == 2 for token in range(tokenizer.size)
-            ]
-        else:
-            # A character vocabulary spells with bytes only what it has no entry for.
-            whole = set(tokenizer.pieces) if tokenizer.kind == "char" else set()
-            letters = [letter.encode() for letter in self.alphabet]
-            spelt = {bytes([byte]) for letter in letters if letter not in whole for byte in letter}
-            used = spelt.union(letters)
-            allowed = [len(piece) > 1 or piece in used for piece in tokenizer.pieces]
+        allowed = self.tokenizer.writable(self.alphabet)
         allowed[BOUNDARY] = self.items
         return ~torch.tensor(allowed, device=self.network.embedding.weight.device)

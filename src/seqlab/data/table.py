@@ -1,0 +1,181 @@
+"""The one table reader: named columns of strings, from a file as people really save it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+from seqlab.console import say, shorten
+from seqlab.data.cells import Row, read_cells
+from seqlab.data.header import find_header
+from seqlab.errors import SeqlabError
+
+SAMPLE = 1000  # rows from which the layout is worked out
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns without a header are named 1, 2, 3..."""
+
+    name: str
+    names: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    """Where in the file each row begins."""
+    separator: str | None = None
+
+    def __getitem__(self, name: str) -> list[str]:
+        return self._columns[self.names.index(name)]
+
+    @cached_property
+    def _columns(self) -> list[list[str]]:
+        return [[row[i] for row in self.rows] for i in range(len(self.names))]
+
+    def without(self, rows: Iterable[int]) -> "Table":
+        if not (dropped := set(rows)):
+            return self
+        kept = [i for i in range(len(self.rows)) if i not in dropped]
+        return replace(self, rows=[self.rows[i] for i in kept], lines=[self.lines[i] for i in kept])
+
+    def find(self, wanted: str) -> str | None:
+        """The column with this name in any letter case, or else with this number."""
+        if wanted in self.names:
+            return wanted
+        by_number = {str(i): name for i, name in enumerate(self.names, 1)}
+        by_name = {name.casefold(): name for name in reversed(self.names)}
+        return (by_number | by_name).get(wanted.strip().casefold())
+
+    def column(self, wanted: str, flag: str) -> str:
+        if (found := self.find(wanted)) is None:
+            raise self.unclear(f"has no column {wanted!r}", flag)
+        return found
+
+    def unclear(self, problem: str, flags: str) -> SeqlabError:
+        """An error that lists the columns, and the flags that choose among them."""
+        first = self.rows[0] if self.rows else [""] * len(self.names)
+        listed = [
+            f"  {name}: {shorten(cell, 40)}" for name, cell in zip(self.names, first, strict=True)
+        ]
+        return SeqlabError(
+            f"{self.name} {problem}. Choose with {flags} from:\n" + "\n".join(listed[:40])
+        )
+
+
+def read_table(path: Path, encoding: str | None, expected: Iterable[str | None] = ()) -> Table:
+    """The whole table. Knowing some `expected` column names helps to recognise the header."""
+    [table] = read_parts(path, encoding, expected, None)
+    if not table.rows:
+        raise SeqlabError(f"{path} has no rows of data.")
+    return table
+
+
+def read_parts(
+    path: Path, encoding: str | None, expected: Iterable[str | None], size: int | None
+) -> Iterator[Table]:
+    """The table, `size` rows at a time."""
+    cells = read_cells(path, encoding)
+    rows = (row for row in cells.rows if any(map(str.strip, row[1])))
+    head = list(islice(rows, SAMPLE))
+    if not head:
+        raise SeqlabError(f"{path} is empty.")
+    names = {name.casefold() for name in expected if name and not name.isdigit()}
+    if _is_one_column(head, cells.separator, names):
+        head, rows = [*_joined(head)], _joined(rows)
+    trimmed = [[cell.strip() for cell in row] for _, row in head]
+    at, start = (0, 1) if cells.has_keys else find_header(trimmed, names)
+    if skipped := [(line, row) for i, (line, row) in enumerate(head[:start]) if i != at]:
+        say(f"{path}: skipped {on_lines([line for line, _ in skipped])} above the data.")
+    layout = _Layout.of(
+        str(path), None if at is None else trimmed[at], trimmed[start:], cells.separator
+    )
+    tidy = layout.tidy(chain(head[start:], rows))
+    empty = Table(str(path), layout.names, [], [], cells.separator)
+    part = list(islice(tidy, size))
+    while True:
+        yield replace(empty, rows=[row for _, row in part], lines=[line for line, _ in part])
+        if not (part := list(islice(tidy, size))):
+            return
+
+
+def on_lines(lines: Sequence[int]) -> str:
+    """Such as `line 7` or `12 rows (lines 7, 9, 30...)`."""
+    if len(lines) == 1:
+        return f"line {lines[0]}"
+    more = "..." if len(lines) > 3 else ""
+    return f"{len(lines):,} rows (lines {', '.join(map(str, lines[:3]))}{more})"
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Which cells of a row belong to the table."""
+
+    file: str
+    header: list[str]
+    kept: list[int]
+    names: list[str]
+    rejoin: str | None
+    """The separator, if the last column is the only text and so owns whatever spills past it."""
+
+    @classmethod
+    def of(
+        cls, file: str, header: list[str] | None, body: list[list[str]], separator: str | None
+    ) -> "_Layout":
+        ends = [_end(row) for row in body]
+        if header is not None:
+            width = _end(header)
+            if body and min(ends) == max(ends) > width and len(header) >= ends[0]:
+                width = ends[0]  # full columns that merely lack a name
+        else:  # rows of different lengths have spilt; rows that are padded alike have not
+            width = min((len(row) for row in body if len(row) > 1), default=1)
+            width = min(width, max(ends, default=1)) if separator else max(ends, default=1)
+        header = (header or [])[:width] + [""] * (width - len(header or []))
+        columns = list(zip_longest(header, *body, fillvalue=""))[:width]
+        kept = [i for i, column in enumerate(columns) if any(column)]
+        names: list[str] = []
+        for number, i in enumerate(kept, 1):
+            name = " ".join(header[i].split()) or str(number)
+            names.append(f"{name} ({number})" if name in names else name)
+        is_text = [_is_text(columns[i][1:]) for i in kept]
+        owns_spill = is_text[-1] and (len(kept) == 1 or not any(is_text[:-1]))
+        return cls(file, header, kept, names, (separator or ",") if owns_spill else None)
+
+    def tidy(self, rows: Iterable[Row]) -> Iterator[Row]:
+        width, spilt = self.kept[-1] + 1, []
+        for line, row in rows:
+            if len(row) > width and _end(row) > width:
+                if self.rejoin is None:
+                    raise SeqlabError(
+                        f"{self.file}, line {line}: {_end(row)} cells, but the table has {width} "
+                        "columns. Put quotation marks around a cell that holds the separator."
+                    )
+                row = [*row[: width - 1], self.rejoin.join(row[width - 1 : _end(row)])]
+                spilt.append(line)
+            row = [cell.strip() for cell in row[:width]] + [""] * (width - len(row))
+            if row != self.header[:width]:  # joined files repeat their header
+                yield line, row if len(self.kept) == width else [row[i] for i in self.kept]
+        if spilt:
+            say(f"{self.file}: rejoined text that spilt into unnamed columns on {on_lines(spilt)}.")
+
+
+def _end(row: list[str]) -> int:
+    """The number of cells up to the last one that is filled."""
+    return max((i for i, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _is_text(cells: Sequence[str]) -> bool:
+    wordy = sum(bool(re.search(r"[^\W\d] +[^\W\d]|[\u3040-\u9fff]{3}", cell)) for cell in cells)
+    return wordy > 0.3 * len(cells) and len(set(cells)) > 0.3 * len(cells)
+
+
+def _is_one_column(head: list[Row], separator: str | None, names: set[str]) -> bool:
+    """Whether the commas under a lone heading are decimal commas, or belong to a known text."""
+    if separator != "," or len(head[0][1]) > 1 or len(head) < 2:
+        return False
+    numbers = all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for _, row in head[1:])
+    return numbers or head[0][1][0].strip().casefold() in names
+
+
+def _joined(rows: Iterable[Row]) -> Iterator[Row]:
+    return ((line, [",".join(row)]) for line, row in rows)

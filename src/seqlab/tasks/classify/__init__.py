@@ -1,0 +1,1 @@
+"""Classify text: give each one label."""

@@ -1,0 +1,165 @@
+"""Labelled texts, tidied and split three ways."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from seqlab.config import Settings
+from seqlab.console import shorten
+from seqlab.data.split import hold_out, overlap, twin_keys
+from seqlab.data.text import fingerprint
+from seqlab.errors import SeqlabError
+from seqlab.tasks.classify.reading import Labelled, Reader
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 5000
+TUNING_SHARE, MOST_TUNING = 0.1, 2000
+SMALL_CLASS = 10
+MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Examples:
+    classes: list[str]
+    """Commonest first."""
+    training: Labelled
+    tuning: Labelled
+    """Picks the weights to keep, the blend and the calibration."""
+    held_out: Labelled
+    """Gives the score, and has no part in any choice."""
+    reader: Reader
+    notes: list[str]
+    overlap: str | None
+
+    @property
+    def fingerprint(self) -> str:
+        parts = self.training, self.tuning, self.held_out
+        return fingerprint(*(strings for part in parts for strings in (part.texts, part.labels)))
+
+
+def read_examples(sources: tuple[str, ...], settings: Settings) -> Examples:
+    reader = Reader(settings.encoding, settings.text, settings.label, settings.group)
+    data = reader.read(sources, "train")
+    notes = _merge_letter_case(data)
+    data = _without_repeats(data, notes)
+    counts = Counter(data.labels)
+    classes = sorted(counts, key=lambda label: (-counts[label], label))
+    if len(classes) == 1:
+        raise SeqlabError(
+            f"Every text has the label {classes[0]!r}. A classifier needs two or more."
+        )
+    if len(classes) > min(MOST_CLASSES, max(2, 0.7 * len(data))):
+        raise SeqlabError(
+            f"There are {len(classes):,} different labels for {len(data):,} texts. seqlab takes up "
+            f"to {MOST_CLASSES:,} classes, each with several texts. Is --label the right column?"
+        )
+    listed = ", ".join(f"{shorten(label, 30)} {counts[label]:,}" for label in classes[:20])
+    notes.insert(0, f"Classes ({len(classes)}): {listed}{', ...' * (len(classes) > 20)}")
+    if small := [label for label in classes if counts[label] < SMALL_CLASS]:
+        notes.append(
+            f"Warning: too few texts (under {SMALL_CLASS}) to learn or score well: "
+            + shorten(", ".join(small), 200)
+        )
+
+    keys, repeated = _keys(data), None
+    if settings.val:
+        held_out = read_to_score(settings.val, reader, classes, "val")
+        if twins := overlap(held_out.texts, keys if not data.groups else data.texts):
+            repeated = (
+                f"Overlap: {twins:,} of {len(held_out):,} held-out texts are also in the "
+                "training data."
+            )
+    else:
+        mask = hold_out(keys, min(HELD_OUT_SHARE, MOST_HELD_OUT / len(data)), data.labels)
+        if not mask.any():
+            unit = "groups" if data.groups else "different texts"
+            raise SeqlabError(f"Too few {unit} to hold any out. The minimum is 2 in a class.")
+        held_out, data, keys = (
+            data.take(_rows(mask)),
+            data.take(_rows(~mask)),
+            [keys[i] for i in _rows(~mask)],
+        )
+    mask = hold_out(keys, min(TUNING_SHARE, MOST_TUNING / len(data)), data.labels)
+    tuning = data.take(_rows(mask)) if mask.any() else data
+    return Examples(classes, data.take(_rows(~mask)), tuning, held_out, reader, notes, repeated)
+
+
+def read_to_score(
+    sources: tuple[str, ...], like: Reader, classes: list[str], part: str
+) -> Labelled:
+    """Labelled texts, with their labels spelt as the model's are."""
+    data = Reader(like.encoding, like.text, like.label, like.group, set(classes)).read(
+        sources, part
+    )
+    spelling = {_plain(label): label for label in classes}
+    data.labels = [spelling.get(_plain(label), label) for label in data.labels]
+    if set(data.labels).isdisjoint(classes):
+        raise SeqlabError(
+            f"None of the labels in {', '.join(sources)} (such as {shorten(data.labels[0], 30)!r}) "
+            f"is one of the training labels: {shorten(', '.join(classes), 200)}"
+        )
+    return data
+
+
+def _plain(label: str) -> str:
+    # In a code such as Am or AM, the case may be the meaning.
+    return label.casefold() if len(label) > 2 else label
+
+
+def _merge_letter_case(data: Labelled) -> list[str]:
+    spellings = defaultdict(list)
+    for label, _ in Counter(data.labels).most_common():
+        spellings[label.casefold()].append(label)
+    notes = []
+    for variants in spellings.values():
+        if len(variants) > 1:
+            done = "merged" if len(variants[0]) > 2 else "kept apart"
+            notes.append(f"Labels that differ only in case, {done}: {', '.join(variants)}")
+    data.labels = [
+        spellings[label.casefold()][0] if len(label) > 2 else label for label in data.labels
+    ]
+    return notes[:10]
+
+
+def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:
+    """One row for each text, unless its labels conflict: then their counts are evidence."""
+    rows = defaultdict(list)
+    for row, text in enumerate(data.texts):
+        rows[text].append(row)
+    kept, conflicts = [], 0
+    for same in rows.values():
+        conflicting = len(same) > 1 and len({data.labels[row] for row in same}) > 1
+        kept += same if conflicting else same[:1]
+        conflicts += conflicting
+    if len(kept) < len(data):
+        notes.append(f"Dropped {len(data) - len(kept):,} repeated rows.")
+    if conflicts:
+        notes.append(f"Texts with conflicting labels, all kept: {conflicts:,}.")
+    if data.groups:  # a dropped row still ties its group to the others that have its text
+        data.groups = _linked(twin_keys(data.texts), data.groups)
+    return data.take(sorted(kept))
+
+
+def _keys(data: Labelled) -> list[str]:
+    return data.groups or twin_keys(data.texts)
+
+
+def _linked(twins: list[str], groups: list[str]) -> list[str]:
+    """One name for all the rows that a chain of twins and shared groups connects."""
+    ids: dict[tuple[bool, str], int] = {}
+    ends = [
+        (
+            ids.setdefault((False, twin), len(ids)),
+            ids.setdefault((bool(group), group or twin), len(ids)),
+        )
+        for twin, group in zip(twins, groups, strict=True)
+    ]
+    left, right = np.array(ends).T
+    links = sparse.coo_array((np.ones(len(ends)), (left, right)), shape=(len(ids), len(ids)))
+    return [str(part) for part in connected_components(links, directed=False)[1][left]]
+
+
+def _rows(mask: np.ndarray) -> list[int]:
+    return np.flatnonzero(mask).tolist()

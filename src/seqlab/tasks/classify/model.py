@@ -1,0 +1,133 @@
+"""A trained classifier."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqlab import console
+from seqlab.data.table import read_parts
+from seqlab.data.text import TABLE_SUFFIXES, batches, stream_lines, suffix
+from seqlab.errors import SeqlabError
+from seqlab.tasks.base import Model, Scores, as_texts
+from seqlab.tasks.classify import scoring
+from seqlab.tasks.classify.blend import Parts, even_blend, probabilities
+from seqlab.tasks.classify.columns import text_column
+from seqlab.tasks.classify.examples import read_examples, read_to_score
+from seqlab.tasks.classify.network import TextClassifier
+from seqlab.tasks.classify.predictor import NgramModels, network_scores
+from seqlab.tasks.classify.reading import Reader
+
+TEXTS_AT_ONCE = 5000
+
+
+class Prediction(NamedTuple):
+    label: str
+    confidence: float
+    """Calibrated: of the answers given with 0.8, about 80% are right."""
+
+
+class Classifier(Model):
+    """Gives each text one of `classes`."""
+
+    task = "classify"
+    headline = ("accuracy", "macro_f1")
+    contenders = ("blend", "rnn", "gru", "lstm", "tcn", "transformer", "hybrid")
+    own_models = ("blend",)
+    module: TextClassifier
+
+    @property
+    def classes(self) -> list[str]:
+        return self.facts["classes"]
+
+    def classify(self, texts: str | Iterable[str], *, top: int | None = None) -> Any:
+        """A `Prediction` for each text; with `top`, a list of the likeliest for each."""
+        if top is not None and not (isinstance(top, int) and top > 0):
+            raise SeqlabError(f"--top must be a whole number, 1 or more, not {top!r}.")
+        odds = self.probabilities(texts)
+        order = np.argsort(-odds, axis=1, kind="stable")[:, : top or 1]
+        ranked = [
+            [Prediction(self.classes[i], chance) for i, chance in zip(best, chances, strict=True)]
+            for best, chances in zip(
+                order.tolist(), np.take_along_axis(odds, order, 1).tolist(), strict=True
+            )
+        ]
+        answers = ranked if top else [best for (best,) in ranked]
+        return answers[0] if isinstance(texts, str) else answers
+
+    def probabilities(self, texts: str | Iterable[str]) -> np.ndarray:
+        """(texts, classes), in the order of `classes`."""
+        odds = [np.empty((0, len(self.classes)))]
+        for batch in batches(as_texts(texts), TEXTS_AT_ONCE):
+            odds.append(probabilities(self._parts(batch, self.blend), self.blend))
+        return np.concatenate(odds)
+
+    def classify_file(
+        self, path: Path | None, top: int = 1, text: str | None = None, encoding: str | None = None
+    ) -> Iterator[list[str]]:
+        """A header, then a row for each line or row of the file, or of standard input."""
+        self.classify([], top=top)
+        endings = ["", *(f"_{rank}" for rank in range(2, min(top, len(self.classes)) + 1))]
+        header = [name + ending for ending in endings for name in Prediction._fields]
+
+        def answers(texts: list[str]) -> Iterator[list[str]]:
+            for ranked in self.classify(texts, top=top):
+                yield [cell for label, chance in ranked for cell in (label, f"{chance:.4f}")]
+
+        if path is None or not (text or suffix(path) in TABLE_SUFFIXES):
+            lines = batches(stream_lines(path, encoding), TEXTS_AT_ONCE)
+            first = next(lines, [])  # so that an unreadable file fails before anything is written
+            yield header
+            yield from answers(first)
+            yield from (row for batch in lines for row in answers(batch))
+            return
+        trained_on = self.facts["columns"][0]
+        parts = read_parts(path, encoding, [text, *self.facts["columns"]], TEXTS_AT_ONCE)
+        for number, table in zip(count(), parts):
+            if number == 0:
+                known = trained_on and not trained_on.isdigit() and table.find(trained_on)
+                column = text_column(table, text or known or None, set())
+                console.say(f"{path}: classifying the column {column!r}.")
+                while any(table.find(name) for name in header):
+                    header = [f"predicted_{name}" for name in header]
+                yield [*table.names, *header]
+            for row, answer in zip(table.rows, answers(table[column]), strict=True):
+                yield [*row, *answer]
+
+    @cached_property
+    def blend(self) -> dict[str, float]:
+        """The weight of each part. An unfinished run has not been calibrated, and weighs evenly."""
+        parts = ["network", "bayes", "tfidf"] if self.facts["blended"] else ["network"]
+        return self.results.get("blend") or even_blend(parts)
+
+    @cached_property
+    def ngram_models(self) -> NgramModels:
+        return NgramModels.from_tables(self.tables)
+
+    def _parts(self, texts: Sequence[str], names: Collection[str]) -> Parts:
+        parts = self.ngram_models.scores(texts, names)
+        if "network" in names:
+            parts["network"] = network_scores(self.module, self.tokenizer, texts)
+        return parts
+
+    def build(self) -> TextClassifier:
+        return TextClassifier(self.plan, self.tokenizer.size, len(self.classes))
+
+    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
+        if sources:
+            like = Reader(encoding, *self.facts["columns"])
+            data = read_to_score(sources, like, self.classes, "test")
+        elif examples := self._reread(read_examples):
+            data = examples.held_out
+        else:
+            raise self._data_is_gone()
+        names = {"tfidf", *self.blend}
+        pieces = [self._parts(batch, names) for batch in batches(data.texts, TEXTS_AT_ONCE)]
+        parts = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return scoring.scores(parts, self.blend, data.labels, self.classes, self.facts["baseline"])
+
+    def details(self, scores: Scores) -> str:
+        return scoring.class_table(scores)

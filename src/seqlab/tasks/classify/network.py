@@ -1,0 +1,69 @@
+"""A text classifier: an embedding, a backbone that reads both ways, pooling, and a head."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from seqlab import models
+from seqlab.data.batches import PADDING, Rows, by_length, fitted, rounded
+from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.models.dropout import Dropout
+from seqlab.models.tokens import Embedding, shrink_embeddings
+from seqlab.plan import Plan
+
+MOST_TOKENS = 16_384  # of one text, to bound the memory of a step
+TOKENS_AT_ONCE = 4096
+
+
+class TextClassifier(nn.Module):
+    """Maps tokens (batch, time), padded with -1, to logits (batch, classes)."""
+
+    def __init__(self, plan: Plan, vocabulary: int, classes: int) -> None:
+        super().__init__()
+        self.context = plan.shape.context
+        self.embedding = Embedding(vocabulary, plan.shape.width, plan.token_dropout)
+        self.backbone = models.build(plan.shape)
+        self.dropout = Dropout(plan.shape.dropout)
+        self.head = nn.Linear(2 * self.backbone.out_width, classes)
+        nn.init.zeros_(self.head.weight)
+        shrink_embeddings(self, 0.1)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        # A long text is read in passages of `context` tokens, side by side, and pooled as a whole.
+        batch, time = tokens.shape
+        if time > self.context:
+            tokens = F.pad(tokens, (0, -time % self.context), value=PADDING)
+        passages = tokens.reshape(-1, min(time, self.context))
+        mask = passages != PADDING
+        mask[:, 0] = True  # a passage of nothing but padding is read too, and then ignored
+        x, _ = self.backbone(self.embedding(passages), mask=mask)
+        x, real = x.reshape(batch, -1, x.size(-1)), (tokens != PADDING)[..., None].to(x.dtype)
+        mean = (real.mT @ x)[:, 0] / real.sum(1)
+        peak = (x + (real - 1) * 1e4).max(1).values
+        return self.head(self.dropout(torch.cat([mean, peak], dim=-1)))
+
+    @torch.inference_mode()
+    def scores(self, texts: Rows) -> np.ndarray:
+        """The logits of each text, in order."""
+        scores = np.empty((len(texts), self.head.out_features), np.float32)
+        for batch in by_length(texts.lengths, TOKENS_AT_ONCE):
+            tokens = texts[batch].padded()
+            tokens = torch.from_numpy(fitted(tokens, rounded(tokens.shape[1])))
+            scores[batch] = self(tokens.to(self.head.weight.device)).float().cpu().numpy()
+        return scores
+
+
+def plain(texts: Sequence[str]) -> list[str]:
+    """Lower case and single spaces, so that scarce examples are not split among spellings."""
+    return [" " + " ".join(text.lower().split()) for text in texts]
+
+
+def encode(texts: Sequence[str], tokenizer: Tokenizer) -> Rows:
+    """Each text's first `MOST_TOKENS` tokens, with a boundary after them."""
+    end = np.array([BOUNDARY], np.int32)
+    return Rows.of(
+        [np.concatenate([ids[:MOST_TOKENS], end]) for ids in tokenizer.encode_all(plain(texts))]
+    )

@@ -1,0 +1,231 @@
+"""Labelled texts, from a table, a folder or file for each class, or `label text` lines."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from seqlab.console import say
+from seqlab.data.datasets import locate
+from seqlab.data.table import Table, on_lines, read_table
+from seqlab.data.text import (
+    TABLE_SUFFIXES,
+    find_files,
+    read_text,
+    show_first_line,
+    split_lines,
+    subfolders,
+    suffix,
+)
+from seqlab.errors import SeqlabError
+from seqlab.tasks.classify.columns import label_column, text_column
+
+FASTTEXT_LABEL = re.compile(r"(?:^|\s)__label__(\S+)")
+
+
+@dataclass
+class Labelled:
+    texts: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    """Empty unless a group column was named."""
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def extend(self, other: "Labelled") -> None:
+        self.texts += other.texts
+        self.labels += other.labels
+        self.groups += other.groups
+
+    def take(self, rows: Sequence[int]) -> "Labelled":
+        parts = self.texts, self.labels, self.groups
+        return Labelled(*([part[row] for row in rows] if part else [] for part in parts))
+
+
+@dataclass
+class Reader:
+    """Remembers the columns that it settled on, so that later files are read the same way."""
+
+    encoding: str | None
+    text: str | None = None
+    label: str | None = None
+    group: str | None = None
+    classes: Collection[str] = ()
+    """The labels of a model that is being scored; empty while reading its training data."""
+
+    def read(self, sources: Sequence[str], part: str) -> Labelled:
+        paths = locate(sources, part)
+        if (
+            self.group
+            and not self.classes
+            and not all(map(_is_table, find_files(paths, keep={".xlsx"})))
+        ):
+            raise SeqlabError("--group names a column, so it needs a table.")
+        folders = _class_folders(paths)
+        examples = self._from_folders(folders) if folders else self._from_files(paths)
+        if not examples:
+            raise SeqlabError(f"{', '.join(sources)} has no labelled text.")
+        return examples
+
+    def _from_folders(self, folders: list[Path]) -> Labelled:
+        say("Reading a folder for each class, and a file for each text.")
+        examples, empty = Labelled(), 0
+        for folder in folders:
+            files = find_files([folder])
+            texts = [text for file in files if (text := read_text(file, self.encoding).strip())]
+            if texts and not examples:
+                show_first_line(files[0], texts[0], self.encoding)
+            examples.extend(Labelled(texts, [folder.absolute().name.strip()] * len(texts)))
+            empty += len(files) - len(texts)
+        if empty:
+            say(f"Skipped {empty:,} empty files.")
+        return examples
+
+    def _from_files(self, paths: list[Path]) -> Labelled:
+        files = [
+            file
+            for file in find_files(paths, keep={".xlsx"})
+            if file in paths or not _is_readme(file)
+        ]
+        examples, plain = Labelled(), {}
+        for file in files:
+            if _is_table(file):
+                examples.extend(self._from_table(file))
+            else:
+                plain[file] = split_lines(read_text(file, self.encoding))
+                show_first_line(
+                    file, "\n".join(plain[file][:9]), self.encoding if len(plain) == 1 else None
+                )
+        names = _class_names(list(plain))
+        for (file, lines), name in zip(plain.items(), names, strict=True):
+            filled = [line.strip() for line in lines if line.strip()]
+            if any(FASTTEXT_LABEL.search(line) for line in filled[:5]):
+                examples.extend(_from_fasttext(file, lines))
+            elif self._is_a_class(file, name, filled, len(plain)):
+                examples.extend(Labelled(filled, [name] * len(filled)))
+            elif _leads_with_labels(filled, self.classes):
+                examples.extend(_from_leading_labels(file, lines))
+            else:
+                examples.extend(self._from_table(file))
+        return examples
+
+    def _is_a_class(self, file: Path, name: str, lines: list[str], files: int) -> bool:
+        if self.classes:
+            return name in self.classes or (
+                files > 1 and not _leads_with_labels(lines, self.classes) and not _has_tabs(lines)
+            )
+        is_a_part = re.search(r"train|dev|val|test|part|\d", file.name.lower())
+        return files > 1 and not (is_a_part and (_has_tabs(lines) or _leads_with_labels(lines, ())))
+
+    def _from_table(self, file: Path) -> Labelled:
+        table = read_table(file, self.encoding, (self.text, self.label, self.group))
+        if len(table.names) < 2:
+            raise SeqlabError(
+                f"{file} has no labels that seqlab can find. Give a table with text and label "
+                "columns, lines of `label text`, or a file or folder for each class."
+            )
+        text, label = self._columns(table)
+        group = table.column(self.group, "--group") if self.group and not self.classes else None
+        examples = Labelled(table[text], table[label], table[group] if group else [])
+        return _complete(examples, table.lines, file)
+
+    def _columns(self, table: Table) -> tuple[str, str]:
+        text, label = self.text, self.label
+        if self.classes:  # a file to score need not have the training file's header
+            text, label = (
+                (name and not name.isdigit() and table.find(name)) or None for name in (text, label)
+            )
+            if not (text or label) and str(self.text).isdigit() and table.names[0].isdigit():
+                text, label = self.text, self.label
+        taken = {name and table.find(name) for name in (label, self.group)}
+        text = text_column(table, text, taken)
+        label = label_column(table, label, (taken - {label and table.find(label)}) | {text})
+        if text == label:
+            raise table.unclear(
+                "cannot have one column as both text and label", "--text and --label"
+            )
+        if (text, label) != (self.text, self.label):
+            say(f"{table.name}: the text is in column {text!r} and the label in {label!r}.")
+        if not self.classes:
+            self.text, self.label = text, label
+        return text, label
+
+
+def _is_table(file: Path) -> bool:
+    return suffix(file) in TABLE_SUFFIXES
+
+
+def _is_readme(file: Path) -> bool:
+    return file.name.lower().startswith(("readme", "license", "licence"))
+
+
+def _has_tabs(lines: list[str]) -> bool:
+    return sum("\t" in line for line in lines) > 0.9 * len(lines)
+
+
+def _class_folders(paths: list[Path]) -> list[Path]:
+    if not all(path.is_dir() for path in paths):
+        return []
+    inner = [folder for path in paths for folder in subfolders(path)]
+    if {"train", "test"} <= {folder.name.lower() for folder in inner}:
+        train, test = (paths[0] / name for name in ("train", "test"))
+        raise SeqlabError(f"{paths[0]} holds parts, not classes. Give {train} --val {test}.")
+    return inner or (paths if len(paths) > 1 else [])
+
+
+def _class_names(files: list[Path]) -> list[str]:
+    """`French.txt` is French; but of `reviews.pos` and `reviews.neg`, the endings tell."""
+    bare = [Path(re.sub(r"(?i)\.gz$", "", file.name)) for file in files]
+    by_ending = len({file.suffix for file in bare}) > 1 and len({file.stem for file in bare}) == 1
+    return [(file.suffix[1:] if by_ending else file.stem).strip() for file in bare]
+
+
+def _leads_with_labels(lines: list[str], classes: Collection[str]) -> bool:
+    firsts = [line.split(maxsplit=1)[0] for line in lines]
+    if _has_tabs(lines) or sum(bool(re.search("[,;]", first)) for first in firsts) > len(lines) / 2:
+        return False
+    if classes:
+        return sum(first in classes for first in firsts) > len(lines) / 2
+    # Ordinary sentences also share first words, but many of theirs occur only once.
+    counts = Counter(firsts)
+    return (
+        0 < len(counts) <= len(lines) / 2 and list(counts.values()).count(1) <= 1 + len(lines) / 100
+    )
+
+
+def _from_leading_labels(file: Path, lines: list[str]) -> Labelled:
+    say(f"{file}: the first word of each line is its label.")
+    rows = {
+        number: [*line.split(maxsplit=1), ""]
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+    }
+    examples = Labelled(
+        [row[1].strip() for row in rows.values()], [row[0] for row in rows.values()]
+    )
+    return _complete(examples, list(rows), file)
+
+
+def _from_fasttext(file: Path, lines: list[str]) -> Labelled:
+    examples, numbers = Labelled(), []
+    for number, line in enumerate(lines, 1):
+        labels = FASTTEXT_LABEL.findall(line)
+        if len(set(labels)) > 1:
+            raise SeqlabError(
+                f"{file}, line {number} has several labels. seqlab gives each text one."
+            )
+        if line.strip():
+            examples.extend(Labelled([FASTTEXT_LABEL.sub("", line).strip()], labels[:1] or [""]))
+            numbers.append(number)
+    return _complete(examples, numbers, file)
+
+
+def _complete(examples: Labelled, lines: list[int], file: Path) -> Labelled:
+    whole = [
+        bool(text and label) for text, label in zip(examples.texts, examples.labels, strict=True)
+    ]
+    if lacking := [line for line, ok in zip(lines, whole, strict=True) if not ok]:
+        say(f"{file}: skipped {on_lines(lacking)} with no text or no label.")
+    return examples.take([row for row, ok in enumerate(whole) if ok])

@@ -1,0 +1,90 @@
+"""A classifier's n-grams, tokenizer, sizes and optimizer, from the data and budget."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqlab import models
+from seqlab.config import Settings
+from seqlab.data.batches import Rows
+from seqlab.data.ngrams import Ngrams
+from seqlab.data.tokenizer import Tokenizer
+from seqlab.errors import SeqlabError
+from seqlab.plan import Optimization, Plan, Shape
+from seqlab.tasks.classify.network import plain
+
+BLEND = "blend"
+BLENDED_BACKBONE = "hybrid"
+SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
+MOST_PASSES = 10
+
+# Nominal rates on hardware of speed 1.
+NGRAMS_A_SECOND = 25e6  # found in text
+SVM_NGRAMS_A_SECOND = 14e6  # fitted, for each class
+NETWORK_CHARACTERS_A_SECOND = 3e5
+
+
+def backbone(settings: Settings) -> str:
+    name = BLENDED_BACKBONE if settings.model in (None, BLEND) else str(settings.model)
+    models.find(name)
+    if name == "bigram":
+        raise SeqlabError("A bigram table cannot classify. Try --model lstm, or the default.")
+    return name
+
+
+def ngram_count(ngrams: Ngrams, texts: Sequence[str]) -> float:
+    """About how many n-grams the texts have, from a sample of them."""
+    sample = texts[:: 1 + len(texts) // 200]
+    return ngrams.of(sample).nnz * len(texts) / len(sample)
+
+
+def choose_ngrams(texts: Sequence[str], classes: int, seconds: float) -> tuple[Ngrams, float]:
+    """The richest n-grams that can be fitted in this time, and the share of the texts that can."""
+    is_long = sum(map(len, texts)) > 600 * len(texts)  # where parts of words add only noise
+    options = [Ngrams(3, 5), Ngrams(2, 4)] * (not is_long) + [Ngrams(3, 0), Ngrams(2, 0)]
+    if sum(map(len, texts)) < 2 * SHORT_TEXT * len(texts):
+        options = [Ngrams(2, 5), Ngrams(1, 3)]
+    for ngrams in options:
+        cost = fitting_seconds(ngram_count(ngrams, texts), classes, fits=3)
+        if cost <= seconds:
+            break
+    return ngrams, min(1.0, seconds / cost)
+
+
+def fitting_seconds(ngrams: float, classes: int, fits: int) -> float:
+    models_each = classes if classes > 2 else 1
+    return ngrams * (1 / NGRAMS_A_SECOND + fits * models_each / SVM_NGRAMS_A_SECOND)
+
+
+def train_tokenizer(texts: Sequence[str], settings: Settings) -> Tokenizer:
+    total = sum(map(len, texts))
+    sample = plain(texts[:: 1 + total // 2_000_000])
+    alphabet = len(set("".join(sample)))
+    by_character = total < SHORT_TEXT * len(texts) or alphabet > 500
+    merged = int(np.clip(6 * total**0.5, 512, 16_000))
+    kind = settings.tokenizer or ("char" if by_character else "bpe")
+    return Tokenizer.train(kind, sample, settings.vocab or (merged if kind == "bpe" else 30_000))
+
+
+def plan(settings: Settings, texts: Rows, tokenizer: Tokenizer, work: float) -> Plan:
+    model, tokens = backbone(settings), len(texts.tokens)
+    spelt = tokenizer.kind == "char" and tokenizer.size < 757
+    width = 96 if spelt or work > 100 else 64
+    recurrent = model in ("rnn", "gru", "lstm")
+    shape = Shape(
+        model=model, width=width, hidden=2 * width, layers=1 if recurrent else 2, heads=2,
+        context=64, dropout=0.2, causal=False, zero_init=True,
+    )  # fmt: skip
+    # Labels are few, so a step needs a few dozen of them however long the texts are.
+    batch = settings.batch or int(np.clip(2048 / texts.lengths.mean(), 24, 128))
+    batch = min(batch, max(2, len(texts) // 8))
+    optimization = Optimization(lr=0.005, embedding_lr=0.01, other_lr=0.002, weight_decay=0.1)
+    passes = MOST_PASSES * (2 if spelt else 1)
+    return Plan(
+        shape=shape,
+        optimization=optimization,
+        batch=batch,
+        steps=max(100, passes * len(texts) // batch),
+        token_splits=0.1 * (tokenizer.kind == "bpe" and tokens < 2_000_000),
+        token_dropout=0.05 if spelt else 0.3,
+    )

@@ -1,0 +1,1 @@
+"""Forecast: continue series of numbers, with intervals."""

@@ -1,0 +1,95 @@
+"""A forecaster's horizon, split, window and network, from the data and budget."""
+
+import numpy as np
+
+from seqlab import models
+from seqlab.config import Settings
+from seqlab.errors import SeqlabError
+from seqlab.plan import Optimization, Plan, Shape
+from seqlab.tasks.forecast.network import LINEAR
+from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.simple import LONGEST_CYCLE, find_cycle
+
+BEST = "best"
+DEFAULT_BACKBONE = "hybrid"
+FEWEST_ROWS = 12
+LONGEST_HORIZON = 5000
+LONGEST_WINDOW = 720
+MOST_PASSES = 12
+
+
+def backbone(settings: Settings) -> str:
+    name = DEFAULT_BACKBONE if settings.model in (None, BEST) else str(settings.model)
+    if name == "bigram":
+        raise SeqlabError("A bigram table cannot forecast. Try --model linear, or the default.")
+    if name != LINEAR:
+        models.find(name)
+    return name
+
+
+def horizon_and_split(panel: Panel, settings: Settings) -> tuple[int, list[int]]:
+    """The horizon, and where the training, validation and test rows end."""
+    rows, given = len(panel), len(panel) - panel.appended
+    if given < FEWEST_ROWS:
+        raise SeqlabError(f"There are {given} periods of data. The minimum is {FEWEST_ROWS}.")
+    horizon = settings.horizon or max(1, min(panel.calendar.usual_horizon, given // 6))
+    if isinstance(settings.split, tuple):
+        ends = np.cumsum(settings.split) * (rows if sum(settings.split) < 1.001 else 1)
+        bounds = [int(end) for end in ends.round()]
+        if bounds[2] > 1.001 * rows or len({0, *bounds}) < 4:
+            raise SeqlabError(f"--split does not fit the {rows:,} periods of data: {bounds}.")
+        bounds[2] = min(bounds[2], rows)
+    else:
+        part = max(round(0.15 * given), min(horizon, given // 5))
+        bounds = (
+            [given - part, given, rows] if given < rows else [rows - 2 * part, rows - part, rows]
+        )
+    if horizon > (most := min(bounds[0] - 4, LONGEST_HORIZON)):
+        raise SeqlabError(
+            f"--horizon {horizon} is too far for {bounds[0]:,} periods to train on. "
+            f"The most is {max(most, 0)}."
+        )
+    return horizon, bounds
+
+
+def seasons(panel: Panel, settings: Settings, rows: int) -> list[int]:
+    """The cycles that the training rows hold more than once, shortest first."""
+    if settings.season:
+        if settings.season > (most := min(rows // 2, 4 * LONGEST_CYCLE)):
+            raise SeqlabError(
+                f"--season {settings.season} is too long for this data. The most is {most}."
+            )
+        return [settings.season] * (settings.season > 1)
+    found = panel.calendar.seasons or find_cycle(panel.values[:, :rows])
+    return [season for season in found if season <= min(rows / 1.5, 2 * LONGEST_CYCLE)]
+
+
+def trend_window(rows: int, horizon: int, season: int) -> int:
+    """How far back the seasonal trend may look."""
+    return max(season, min(2 * rows // 3, max(8 * season, 4 * horizon), max(2000, 2 * season)))
+
+
+def window(rows: int, horizon: int, season: int) -> int:
+    """Several horizons and seasons, while most training rows can still be origins."""
+    wanted = min(max(8 * horizon, 4 * season, 32), max(LONGEST_WINDOW, season))
+    return max(2, min(wanted, (rows - horizon) // 2))
+
+
+def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
+    model = backbone(settings)
+    width = 32 if windows < 5000 else 64 if work < 300 or windows < 200_000 else 128
+    layers = 1 if model in ("rnn", "gru", "lstm") else 2
+    shape = Shape(
+        model=model, width=width, hidden=2 * width, layers=layers,
+        heads=2, context=context, dropout=0.2, zero_init=True,
+    )  # fmt: skip
+    batch = settings.batch or int(np.clip(windows // 16, 16, 128))
+    optimization = Optimization(
+        lr=0.004, other_lr=min(0.004, 0.3 / context), betas=(0.9, 0.99), weight_decay=0.1
+    )
+    return Plan(
+        shape=shape,
+        optimization=optimization,
+        batch=batch,
+        steps=max(400, MOST_PASSES * windows // batch),
+    )

@@ -1,0 +1,1 @@
+"""Translate: turn one text into another, from examples of pairs."""

@@ -1,0 +1,160 @@
+"""Training a translator."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from seqlab import console
+from seqlab.config import Search
+from seqlab.data.batches import Passes, Rows, by_length, room_for_splits, rounded, split_tokens
+from seqlab.data.tokenizer import alphabet_of
+from seqlab.errors import SeqlabError
+from seqlab.plan import Plan
+from seqlab.run import TOKENIZER, Run
+from seqlab.tasks.base import Job, Request, how_it_ended, parameters, read_tokenizer
+from seqlab.tasks.translate import recipes, scoring
+from seqlab.tasks.translate.network import Seq2Seq
+from seqlab.tasks.translate.pairs import Pair, read_split, references
+from seqlab.tasks.translate.search import Searcher, encode
+from seqlab.training.loop import History
+
+PROBE_TOKENS_A_SECOND = 1500  # of the allowance
+NEIGHBOURS_A_SECOND = 50_000
+VERDICT_COST = 22  # searching and scoring a token, against validating on it
+
+
+class TranslateJob(Job):
+    network: Seq2Seq
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        recipes.backbone(self.settings)
+        self.pairs = pairs = read_split(request.sources, self.settings)
+        self.fingerprint = pairs.fingerprint
+        saved = request.saved_plan(self.fingerprint)
+        console.say(
+            f"Data: {len(pairs.training):,} pairs to train on, {len(pairs.held_out):,} held out."
+        )
+        if pairs.overlap:
+            console.say(pairs.overlap)
+
+        work = request.work(
+            seconds_a_pass=sum(len(target) for _, target in pairs.training) / 150_000
+        )
+        if request.resuming:
+            self.tokenizer = read_tokenizer(request.resuming)
+        else:
+            self.tokenizer = recipes.train_tokenizer(pairs.training, self.settings, work)
+        most = self.settings.context or recipes.MOST_TOKENS
+        self.sources, self.targets = self._encoded(pairs.training, most)
+        if dropped := len(pairs.training) - len(self.sources):
+            console.say(
+                f"Dropped {dropped:,} pairs with more than {most} tokens on a side (--context)."
+            )
+        self.plan = saved or request.finish(
+            recipes.plan(self.settings, self.sources, self.targets, self.tokenizer, work),
+            lambda plan: self._passes(plan).steps,
+        )
+        self.passes, context = self._passes(self.plan), self.plan.shape.context
+        self.network = Seq2Seq(self.plan, self.tokenizer.size).to(self.hardware.device)
+        limits: dict[str, Any] = {
+            "alphabet": alphabet_of([target for _, target in pairs.training]),
+            "longest": min(context, int(1.25 * self.sources.lengths.max()) + 4),
+            "growth": float(np.quantile(self.targets.lengths / self.sources.lengths, 0.999)) * 1.2,
+        }
+        self.searcher = Searcher(self.network, self.tokenizer, **limits)
+        self.facts = {"columns": pairs.columns, "limits": limits}
+
+        count = request.allowance * PROBE_TOKENS_A_SECOND / self.targets.lengths.mean()
+        every = max(1, round(len(pairs.held_out) / np.clip(count, 50, 2000)))
+        self.probe = self._encoded(pairs.held_out[::every], context)
+        self.references = references(pairs.held_out)
+        cost = VERDICT_COST * parameters(self.network) / (3 * recipes.PARAMETER_TOKENS_A_SECOND)
+        count = 1.5 * request.allowance * self.hardware.speed / cost / self.targets.lengths.mean()
+        every = max(1, round(len(self.references) / max(count, 100)))
+        self.scored = dict(list(self.references.items())[::every])
+
+    def _encoded(self, pairs: list[Pair], most: int) -> tuple[Rows, Rows]:
+        """The sources and targets of the pairs that fit in `most` tokens."""
+        left, right = zip(*pairs, strict=True)
+        sources, targets = encode(left, self.tokenizer), encode(right, self.tokenizer, lead=True)
+        fits = np.maximum(sources.lengths, targets.lengths - 1) <= most
+        if not fits.any():
+            raise SeqlabError(
+                f"No pair fits in {most} tokens a side. Raise --context, or shorten them."
+            )
+        return sources[fits], targets[fits]
+
+    def _passes(self, plan: Plan) -> Passes:
+        lengths = room_for_splits(_longer(self.sources, self.targets), plan.token_splits)
+        return Passes.by_length(lengths, plan.batch, self.settings.seed)
+
+    def _loss(self, sources: Rows, targets: Rows, step: int | None) -> Tensor:
+        """Both sides are padded to one length, which keeps the shapes of the batches few."""
+        chance = 0.0 if step is None else self.plan.token_splits
+        room = rounded(room_for_splits(_longer(sources, targets).max(), chance))
+        room, rng = min(room, self.plan.shape.context), self.rng(step or 0)
+        source = split_tokens(sources.padded(), room, self.tokenizer, chance, rng)
+        target = split_tokens(targets.padded(), room + 1, self.tokenizer, chance, rng)
+        return self.network.loss(
+            self.tensor(source), self.tensor(target), self.plan.label_smoothing
+        )
+
+    def loss(self, step: int) -> Tensor:
+        chosen = self.passes[step]
+        return self._loss(self.sources[chosen], self.targets[chosen], step)
+
+    def validate(self) -> float:
+        sources, targets = self.probe
+        total = sum(
+            self._loss(sources[batch], targets[batch], None).item()
+            * (targets.lengths[batch] - 1).sum()
+            for batch in by_length(_longer(sources, targets), 2048)
+        )
+        return float(total / (targets.lengths - 1).sum())
+
+    def glimpse(self) -> str:
+        source = next(iter(self.scored))
+        with console.quietly():
+            [[best]] = self.searcher.candidates([source], Search(beam=1))
+        return f"{console.shorten(source, 45)} -> {console.shorten(best.text, 45)}"
+
+    def describe(self) -> str:
+        layers = self.network.decoder.shape.layers
+        attention = "with" if self.plan.shape.attend else "without"
+        decoder = f"Decoder: layers {layers}, {attention} attention."
+        return f"{self.tokenizer.describe()}\n{super().describe()}\n{decoder}"
+
+    def next_command(self, run: str) -> str:
+        return f"seqlab translate {run} texts.txt"
+
+    def save(self, run: Run) -> None:
+        run.write(TOKENIZER, self.tokenizer.to_json().encode())
+
+    def reserve(self, validation_seconds: float) -> float:
+        return 1.5 * self.request.allowance * min(1, len(self.scored) / 300) + 0.4
+
+    def conclude(self, run: Run, history: History) -> dict[str, Any]:
+        search = Search()
+        with console.quietly():
+            outputs = [
+                ranked[0].text for ranked in self.searcher.candidates(list(self.scored), search)
+            ]
+        neighbours = self.request.allowance * NEIGHBOURS_A_SECOND
+        scores = scoring.scores(outputs, self.scored, self.pairs.training, neighbours) | {
+            "beam": search.beam
+        }
+        if len(self.scored) < len(self.references):
+            scores["subsample"] = len(self.scored) / len(self.references)
+        lines = [
+            *how_it_ended(history),
+            *filter(None, [self.pairs.overlap]),
+            *scoring.verdict(scores),
+        ]
+        examples = scoring.examples(outputs, self.scored)
+        return {"held_out": scores, "verdict": "\n".join(lines), "examples": examples}
+
+
+def _longer(sources: Rows, targets: Rows) -> np.ndarray:
+    return np.maximum(sources.lengths, targets.lengths - 1)

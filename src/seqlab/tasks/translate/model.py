@@ -1,0 +1,114 @@
+"""A trained translator."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from seqlab.config import Search
+from seqlab.data.text import batches, stream_lines
+from seqlab.errors import SeqlabError
+from seqlab.models.attention import CrossAttention
+from seqlab.tasks.base import Model, Scores, as_texts
+from seqlab.tasks.translate.network import Seq2Seq
+from seqlab.tasks.translate.pairs import one_line, read_pairs, read_split, references
+from seqlab.tasks.translate.search import Candidate, Searcher, encode
+
+TEXTS_AT_ONCE = 2000
+
+
+class Alignment(NamedTuple):
+    source: list[str]
+    """The tokens. The last on each side is the boundary, an empty string."""
+    target: list[str]
+    weights: np.ndarray
+    """(target, source): where the decoder's last attention looked, averaged over its heads."""
+
+
+class Translator(Model):
+    """Turns texts into others. The options are those of `seqlab.config.Search`."""
+
+    task = "translate"
+    headline = ("chrf", "bleu", "exact")
+    contenders = ("transformer", "rnn", "gru", "lstm")
+    module: Seq2Seq
+
+    def translate(self, texts: str | Iterable[str], **options: Any) -> Any:
+        """The translation of each text; with `n_best`, a list of `Candidate`s for each."""
+        search = Search.of(**options)
+        ranked = list(self._candidates(as_texts(texts), search))
+        answers = ranked if search.n_best else [best.text for (best,) in ranked]
+        return answers[0] if isinstance(texts, str) else answers
+
+    def translate_file(
+        self, path: Path | None, search: Search, encoding: str | None = None
+    ) -> Iterator[list[Candidate]]:
+        """The candidates for each line of the file, or of standard input."""
+        return self._candidates(stream_lines(path, encoding), search)
+
+    def _candidates(self, texts: Iterable[str], search: Search) -> Iterator[list[Candidate]]:
+        search = replace(search, beam=max(search.beam, search.n_best or 1))
+        for batch in batches(texts, TEXTS_AT_ONCE):
+            yield from (
+                ranked[: search.n_best or 1] for ranked in self.searcher.candidates(batch, search)
+            )
+
+    @torch.inference_mode()
+    def align(self, source: str, target: str | None = None) -> Alignment:
+        """Which source tokens each token of a translation, by default the model's, attends to."""
+        layers = [m.attend for m in self.module.decoder.modules() if isinstance(m, CrossAttention)]
+        if not layers:
+            raise SeqlabError(
+                f"{self.path} was trained without attention, so it has no alignments."
+            )
+        source, target = map(
+            one_line, as_texts([source, self.translate(source) if target is None else target])
+        )
+        left, right = encode([source], self.tokenizer), encode([target], self.tokenizer, lead=True)
+        if max(left.lengths[0], right.lengths[0] - 1) > (context := self.plan.shape.context):
+            raise SeqlabError(f"An alignment is limited to {context} tokens a side.")
+        seen = []
+        with layers[-1].register_forward_pre_hook(lambda layer, inputs: seen.append(inputs)):
+            tokens = (
+                torch.from_numpy(side.padded()).to(self.hardware.device) for side in (left, right)
+            )
+            self.module(next(tokens), next(tokens)[:, :-1])
+        q, k, _, mask = seen[0]
+        names = (
+            [self.tokenizer.pieces[t].decode(errors="replace") for t in side]
+            for side in (left.tokens, right.tokens[1:])
+        )
+        return Alignment(
+            next(names), next(names), layers[-1].weights(q, k, mask)[0].mean(0).cpu().numpy()
+        )
+
+    @cached_property
+    def searcher(self) -> Searcher:
+        return Searcher(self.module, self.tokenizer, **self.facts["limits"])
+
+    def build(self) -> Seq2Seq:
+        return Seq2Seq(self.plan, self.tokenizer.size)
+
+    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
+        from seqlab.tasks.translate.scoring import scores  # sacreBLEU is slow to import
+
+        data = self._reread(read_split)
+        if sources:
+            pairs, _ = read_pairs(sources, "test", self.facts["columns"], encoding, strict=False)
+        elif data:
+            pairs = data.held_out
+        else:
+            raise self._data_is_gone()
+        wanted = references(pairs)
+        return scores(self.translate(wanted), wanted, data and data.training) | {
+            "beam": Search().beam
+        }
+
+    def example(self) -> str:
+        data = self._reread(read_split)
+        source = data.held_out[0][0] if data else ""
+        return source and f"{source} -> {self.translate(source)}"

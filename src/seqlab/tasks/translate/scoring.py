@@ -1,0 +1,114 @@
+"""BLEU, chrF and exact match, for a model and for two baselines that need no training."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+
+import numpy as np
+from sacrebleu.metrics import BLEU, CHRF
+
+from seqlab import console
+from seqlab.data.ngrams import Ngrams, inverse_frequency, narrowed, weighted
+from seqlab.tasks.base import Scores
+from seqlab.tasks.translate.pairs import Pair
+
+MOST_NEIGHBOURS = 200_000
+WORDS_FOR_BLEU = 4  # BLEU counts runs of four words, so it is zero for anything shorter
+
+
+def nearest_examples(sources: Sequence[str], training: Sequence[Pair]) -> list[str]:
+    """For each source, the translation of the training source most like it, by TF-IDF."""
+    known = [source for source, _ in training]
+    ngrams = (
+        Ngrams(2, 0)
+        if sum(source.count(" ") for source in known) > 3 * len(known)
+        else Ngrams(1, 3)
+    )
+    found = ngrams.of(known)
+    counts = np.bincount(found.indices)
+    # An n-gram that most texts have says little, and would make the products dense.
+    kept = np.flatnonzero((counts > 0) & (counts <= max(500, len(known) // 20)))
+    present = narrowed(found, kept)
+    rarity = inverse_frequency(present)
+    library = weighted(present, rarity).T.tocsr()
+    asked = weighted(narrowed(ngrams.of(sources), kept), rarity)
+    best = [(asked[i : i + 100] @ library).toarray().argmax(1) for i in range(0, len(sources), 100)]
+    return [training[i][1] for i in np.concatenate(best)]
+
+
+def scores(
+    outputs: Sequence[str],
+    references: Mapping[str, list[str]],
+    training: Sequence[Pair] | None,
+    neighbours: float = MOST_NEIGHBOURS,
+) -> Scores:
+    """`baseline` is the better of `baselines`. Each source is scored against all its references."""
+    sources, wanted = list(references), list(references.values())
+    columns = list(zip_longest(*wanted))
+    words = _word_splitter("".join(columns[0][:1000]))
+    bleu, chrf = BLEU(tokenize=words, force=True, references=columns), CHRF(references=columns)
+
+    def figures(texts: Sequence[str]) -> Scores:
+        return {
+            "bleu": bleu.corpus_score(texts, None).score,
+            "chrf": chrf.corpus_score(texts, None).score,
+            "exact": sum(text in any_of for text, any_of in zip(texts, wanted, strict=True))
+            / len(texts),
+        }
+
+    baselines = [{"name": "copying the source"} | figures(sources)]
+    if training:
+        some = training[:: 1 + int(len(training) / min(neighbours, MOST_NEIGHBOURS))]
+        among = f" of {len(some):,}" if len(some) < len(training) else ""
+        baselines.append(
+            {"name": f"the nearest training example{among}"}
+            | figures(nearest_examples(sources, some))
+        )
+    length = np.mean([len(bleu.tokenizer(text).split()) for text in columns[0][:200]])
+    return figures(outputs) | {
+        "texts": len(sources),
+        "bleu_signature": str(bleu.get_signature()),
+        "bleu_applies": bool(length >= WORDS_FOR_BLEU),
+        "baseline": max(baselines, key=lambda baseline: baseline["chrf"]),
+        "baselines": baselines,
+    }
+
+
+def _word_splitter(text: str) -> str:
+    """Scripts without spaces are scored by character; `zh` keeps Latin words among them whole."""
+
+    def share(letters: str) -> float:
+        return len(re.findall(f"[{letters}]", text)) / len(text)
+
+    if share("\u3040-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff") > 0.1:  # kana, Thai and others
+        return "char"
+    return "zh" if share("\u3400-\u9fff") > 0.2 else "13a"
+
+
+def verdict(scores: Scores) -> list[str]:
+    rows = [["", "BLEU", "chrF", "exact"]]
+    for entry in (scores | {"name": "this model"}, *scores["baselines"]):
+        rows.append(
+            [entry["name"], f"{entry['bleu']:.1f}", f"{entry['chrf']:.1f}", f"{entry['exact']:.1%}"]
+        )
+    lead = scores["chrf"] - scores["baseline"]["chrf"]
+    outcome = "is level with" if abs(lead) < 1 else "beats" if lead > 0 else "does not beat"
+    part = f" ({scores['subsample']:.0%} of those held out)" if scores.get("subsample") else ""
+    lines = [
+        f"Held-out scores on {scores['texts']:,} sources{part}, with a beam of {scores['beam']}:",
+        console.table(rows),
+        f"By chrF the model {outcome} the better baseline, {scores['baseline']['name']}.",
+    ]
+    if not scores["bleu_applies"]:
+        lines.append("These targets are too short for BLEU to mean anything: go by exact match.")
+    return lines
+
+
+def examples(outputs: Sequence[str], references: Mapping[str, list[str]], count: int = 3) -> str:
+    shown = list(zip(references.items(), outputs, strict=True))[:: max(1, len(outputs) // count)][
+        :count
+    ]
+    return "\n\n".join(
+        f"source     {source}\nmodel      {output}\nreference  {wanted[0]}"
+        for (source, wanted), output in shown
+    )

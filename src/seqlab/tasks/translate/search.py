@@ -1,0 +1,128 @@
+"""From source texts to their likeliest translations."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqlab.config import Search
+from seqlab.console import say
+from seqlab.data.batches import Rows, by_length, fitted, rounded
+from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.decoding.beam import beam_search
+from seqlab.models.base import Memory, State
+from seqlab.tasks.translate.network import Seq2Seq
+from seqlab.tasks.translate.pairs import one_line
+
+BEAM_TOKENS_AT_ONCE = 8000  # source tokens times beams
+SEAMS = r"(?<=[.!?])\s+|(?<=[。！？])", r"(?<=[,;:])\s+|(?<=[，；：])", r"\s+"  # best first
+
+
+class Candidate(NamedTuple):
+    text: str
+    score: float
+    """The log probability, after the length penalty."""
+
+
+def encode(texts: Sequence[str], tokenizer: Tokenizer, lead: bool = False) -> Rows:
+    """Each text's tokens and a boundary, with another before them if `lead`."""
+    # With a space before it, BPE spells the first word as it does any other.
+    spaced = [" " + text for text in texts] if tokenizer.kind == "bpe" else texts
+    end = np.array([BOUNDARY], np.int32)
+    return Rows.of([np.concatenate([end[:lead], ids, end]) for ids in tokenizer.encode_all(spaced)])
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """Translates with a network, within the limits of what it was trained on."""
+
+    network: Seq2Seq
+    tokenizer: Tokenizer
+    alphabet: str
+    """The characters of the training targets."""
+    longest: int
+    """The most source tokens that are translated in one piece."""
+    growth: float
+    """A bound on target tokens for each source token."""
+
+    def candidates(self, texts: Sequence[str], search: Search) -> list[list[Candidate]]:
+        """Each text's translations, best first. An over-long text is translated in pieces."""
+        texts = list(map(one_line, texts))
+        lengths = encode(texts, self.tokenizer).lengths if texts else []
+        pieces = [
+            self._pieces(text) if length > self.longest else [text] * bool(text)
+            for text, length in zip(texts, lengths, strict=True)
+        ]
+        if long := sum(len(parts) > 1 for parts in pieces):
+            say(f"{long:,} texts are longer than the model can read, and are translated in pieces.")
+        found = iter(self._search([piece for parts in pieces for piece in parts], search))
+        gap, results = " " * (" " in self.alphabet), []
+        for parts in pieces:
+            ranked = [next(found) for _ in parts]
+            best = [candidates[0] for candidates in ranked]
+            joined = Candidate(
+                gap.join(c.text for c in best), sum(c.score for c in best) / max(1, len(best))
+            )
+            results.append(ranked[0] if len(ranked) == 1 else [joined])
+        return results
+
+    def _pieces(self, text: str) -> list[str]:
+        """Cut in two at the best seam nearest the middle, until every piece fits."""
+        if len(text) < 2 or (
+            len(text) < 32 * self.longest
+            and encode([text], self.tokenizer).lengths[0] <= self.longest
+        ):
+            return [text] * bool(text)
+        middle = len(text) // 2
+        cuts = (
+            [m.end() for m in re.finditer(seam, text) if 0 < m.end() < len(text)] for seam in SEAMS
+        )
+        cut = min(next(filter(None, cuts), [middle]), key=lambda at: abs(at - middle))
+        return self._pieces(text[:cut].strip()) + self._pieces(text[cut:].strip())
+
+    @torch.inference_mode()
+    def _search(self, texts: list[str], search: Search) -> list[list[Candidate]]:
+        if not texts:
+            return []
+        rows, device = encode(texts, self.tokenizer), self.banned.device
+        context, unfinished = self.network.decoder.shape.context, 0
+        results: list[list[Candidate]] = [[] for _ in texts]
+        for batch in by_length(rows.lengths, BEAM_TOKENS_AT_ONCE // search.beam):
+            source = rows[batch].padded()
+            source = fitted(source, min(context, rounded(source.shape[1])))
+            memory = self.network.encode(torch.from_numpy(source).to(device))
+            limits = torch.from_numpy(
+                np.minimum(context, self.growth * rows.lengths[batch] + 10).astype(int)
+            )
+            found = beam_search(
+                self._step, (*memory, None), limits.to(device), search.beam, search.length_penalty
+            )
+            for row, hypotheses in zip(batch, found, strict=True):
+                unfinished += not hypotheses[0].ended
+                # Different tokens can spell the same text; the best of them stands for it.
+                scores: dict[str, float] = {}
+                for tokens, score, _ in hypotheses:
+                    scores.setdefault(one_line(self.tokenizer.decode(tokens)), score)
+                results[row] = [Candidate(*item) for item in scores.items()]
+        if unfinished:
+            say(f"{unfinished:,} translations ran on, and were stopped at the limit on length.")
+        return results
+
+    def _step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        values, mask, cache = state
+        logits, after = self.network.decode(tokens[:, None], Memory(values, mask), cache)
+        logits = logits[:, 0].float().masked_fill_(self.banned, -torch.inf)
+        if cache is None:
+            logits[:, BOUNDARY] = -torch.inf  # no translation is empty
+        return logits.log_softmax(-1), (values, mask, after)
+
+    @cached_property
+    def banned(self) -> Tensor:
+        allowed = self.tokenizer.writable(self.alphabet + " " * (self.tokenizer.kind == "bpe"))
+        allowed[BOUNDARY] = True
+        return ~torch.tensor(allowed, device=self.network.head.weight.device)

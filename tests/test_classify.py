@@ -1,0 +1,258 @@
+"""Training, using and scoring a classifier."""
+
+import csv
+import io
+import json
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import TINY, assert_same_weights, ctrl_c, names
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import f1_score
+
+import seqlab
+from seqlab import Interrupted, SeqlabError
+from seqlab.cli.output import inert
+from seqlab.config import Settings
+from seqlab.data.ngrams import Ngrams
+from seqlab.tasks.classify import scoring
+from seqlab.tasks.classify.blend import fit_blend, probabilities
+from seqlab.tasks.classify.examples import read_examples
+from seqlab.tasks.classify.reading import Reader
+
+CUES = {"very good": "lovely", "-1": "awful", "01": "plain", "NA": "unsure", "体育": "足球比赛"}
+QUICK = TINY | {"task": "classify", "steps": 60}
+
+
+def reviews(count=400, seed=0, cues=CUES):
+    rng, filler, rows = random.Random(seed), names(80), []
+    for label in rng.choices(list(cues), k=count):
+        words = [*rng.sample(filler, 4), cues[label]]
+        rows.append((" ".join(rng.sample(words, 5)), label))
+    return rows
+
+
+def as_csv(rows, header=("text", "label")):
+    file = io.StringIO()
+    csv.writer(file).writerows([header, *rows])
+    return file.getvalue()
+
+
+def parsed(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def examples(*paths, **options):
+    return read_examples(tuple(map(str, paths)), Settings(task="classify", **options))
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reviews")
+    (folder / "reviews.csv").write_text(as_csv((t, f"{label} ") for t, label in reviews()), "utf-8")
+    return seqlab.train(folder / "reviews.csv", out=folder / "run", **QUICK)
+
+
+def test_the_commands(cli, write):
+    data = write("reviews.csv", as_csv(reviews()))
+    trained = cli("train", data, "--task", "classify", "--steps", 30)
+    for said in (
+        "Classes (5)",
+        "macro-F1",
+        "TF-IDF",
+        "commonest class",
+        "part of the blend",
+        "as 1",
+    ):
+        assert said in trained.err
+    rows = parsed(cli("classify", "runs/reviews", stdin="so awful\n\n§§§\n足球比赛").out)
+    assert rows[0] == ["label", "confidence"] and len(rows) == 5
+    assert (rows[1][0], rows[4][0]) == ("-1", "体育")
+    other = write("other.tsv", "".join(f"{label}\t{text}\n" for text, label in reviews(99, seed=1)))
+    scores = json.loads(cli("eval", "runs/reviews", other, "--json").out)
+    assert (
+        scores["texts"] == 99 and scores["accuracy"] > 0.95 and scores["baseline"]["macro_f1"] > 0.9
+    )
+    assert "precision" in cli("eval", "runs/reviews").out
+    assert "cannot generate" in cli("generate", "runs/reviews").err
+    race = cli(
+        "compare", data, "--task", "classify", "--models", "blend,tcn", "--steps", 5, "--json"
+    )
+    blend, tcn = json.loads(race.out)
+    assert (blend["model"], tcn["model"]) == ("blend", "tcn") and blend["texts"] == tcn["texts"]
+
+
+def test_labels_are_trimmed_and_stay_strings(judge):
+    assert sorted(judge.classes) == sorted(CUES)
+    assert [answer.label for answer in judge.classify(CUES.values())] == list(CUES)
+    best = judge.classify("lovely", top=9)
+    assert len(best) == 5 and sum(answer.confidence for answer in best) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("model", ["rnn", "gru", "lstm", "tcn", "transformer", "hybrid"])
+def test_each_backbone_learns_alone_and_reads_long_texts_whole(write, model):
+    data = write("reviews.csv", as_csv(reviews(cues={"pos": "lovely", "neg": "awful"})))
+    run = seqlab.train(data, model=model, context=8, **QUICK | {"steps": 120})
+    assert list(run.blend) == ["network"] and run.evaluate()["accuracy"] >= 0.9
+    texts = ["kalo " * 50 + "awful", "kalo " * 50 + "lovely", "", "lovely"]
+    together = run.probabilities(texts)
+    assert together[1, run.classes.index("pos")] > together[0, run.classes.index("pos")]
+    np.testing.assert_allclose(
+        together, np.concatenate([run.probabilities(t) for t in texts]), atol=1e-4
+    )
+
+
+def test_a_table_keeps_its_columns_and_no_cell_can_run(cli, judge, write):
+    table = write(
+        "new.csv",
+        as_csv([("=1+1", "awful", "-5"), ("2", "足球比赛", "x")], ("id", "text", "label")),
+    )
+    assert cli("classify", judge.path, table, "--top", 2, "--out", "out.csv").code == 0
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    header, first, second = parsed(Path("out.csv").read_text("utf-8-sig"))
+    assert header[:4] == ["id", "text", "label", "predicted_label"] and len(header) == 7
+    assert first[:4] == ["'=1+1", "awful", "-5", "-1"] and second[3] == "体育"
+    assert "already exists" in cli("classify", judge.path, table, "--out", "out.csv").err
+
+
+@pytest.mark.parametrize("cell", ["=A1", "+cmd|x", "-2+3", "@SUM(1)", "\t=1"])
+def test_formulas_become_text(cell):
+    assert inert(cell) == "'" + cell
+
+
+PAIRS = sorted(set(reviews(60, cues={"pos": "lovely", "neg": "awful"})))
+BY_CLASS = {label: "\n".join(t for t, its in PAIRS if its == label) for label in ("pos", "neg")}
+LAYOUTS = {
+    "label first": {"a.txt": "".join(f"{label} {text}\n" for text, label in PAIRS)},
+    "fastText": {"a.txt": "".join(f"__label__{label} {text}\n" for text, label in PAIRS)},
+    "tabs in a txt": {"a.txt": "".join(f"{text}\t{label}\n" for text, label in PAIRS)},
+    "odd names": {
+        "a.csv": as_csv([(i, b, a) for i, (a, b) in enumerate(PAIRS)], ("n", "v1", "v2"))
+    },
+    "file for each": {f"{label}.txt": texts for label, texts in BY_CLASS.items()},
+    "ending for each": {f"a.{label}": texts for label, texts in BY_CLASS.items()},
+    "folder for each": {f"{label}/{i}.txt": text for i, (text, label) in enumerate(PAIRS)},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_examples(write, layout):
+    for name, content in (LAYOUTS[layout] | {"README.md": "About these files"}).items():
+        write(f"in/{name}", content)
+    data = Reader(None).read(["in"], "train")
+    assert sorted(zip(data.texts, data.labels, strict=True)) == PAIRS
+
+
+def test_unclear_columns_are_listed_with_the_flags(write):
+    rows = [(text, label, "ab"[i % 2]) for i, (text, label) in enumerate(PAIRS)]
+    table = write("a.csv", as_csv(rows, ("remark", "mood", "shop")))
+    with pytest.raises(SeqlabError, match=r"(?s)--label.*remark.*mood.*shop"):
+        examples(table)
+    assert examples(table, label="SHOP").classes == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", as_csv((text, "pos") for text, _ in PAIRS), "two or more"),
+        ("a.csv", as_csv((text, i) for i, (text, _) in enumerate(PAIRS)), "different labels"),
+        ("a.txt", "__label__a one\n__label__a __label__b two\n", "line 2 has several labels"),
+        ("a.txt", "\n".join(text for text, _ in PAIRS), "no labels"),
+    ],
+)
+def test_unusable_labels_are_refused(write, name, content, message):
+    with pytest.raises(SeqlabError, match=message):
+        examples(write(name, content))
+
+
+def test_the_split_is_stratified_and_the_data_is_described(write):
+    rows = [(f"common {i}", "Big") for i in range(380)] + [
+        (f"rare {i}", "small") for i in range(20)
+    ]
+    rows += [(f"tiny {i}", "three") for i in range(3)]
+    rows += [("common 1", "Big"), ("common 2", "small"), ("another", "BIG")]
+    split = examples(write("a.csv", as_csv(rows)))
+    assert [split.held_out.labels.count(label) for label in split.classes] == [38, 2, 1]
+    notes = "\n".join(split.notes)
+    for said in (
+        "1 repeated",
+        "conflicting labels, all kept: 1",
+        "merged: Big, BIG",
+        "well: three",
+    ):
+        assert said in notes
+
+
+def test_no_twin_or_group_is_on_two_sides(write):
+    rows = [(text, label, f"user{i // 3}") for i, (text, label) in enumerate(reviews(300))]
+    rows += [
+        (text.upper() + "!", label, f"other{i}") for i, (text, label, _) in enumerate(rows[:99])
+    ]
+    split = examples(write("a.csv", as_csv(rows, ("text", "label", "who"))), group="who")
+    author = {text.lower().strip("!"): who for text, _, who in reversed(rows)}
+    sides = split.training, split.tuning, split.held_out
+    authors = [{author[text.lower().strip("!")] for text in side.texts} for side in sides]
+    assert all(authors) and sum(map(len, authors)) == len(set.union(*authors))
+
+
+def test_held_out_labels_have_no_part_in_the_model(write):
+    data, rows = write("a.csv", as_csv(reviews())), reviews(50, seed=1) + reviews()[:2]
+    honest = seqlab.train(data, val=write("b.csv", as_csv(rows)), **QUICK)
+    muddled = seqlab.train(data, val=write("c.csv", as_csv((t, "NA") for t, _ in rows)), **QUICK)
+    assert_same_weights(honest, muddled)
+    assert honest.blend == muddled.blend and "Overlap: 2 of 52" in honest.verdict
+
+
+def test_resuming_moving_and_privacy(write, at_step):
+    data = write("a.csv", as_csv(reviews()))
+    whole = seqlab.train(data, **QUICK)
+    at_step(25, ctrl_c)
+    with pytest.raises(Interrupted):
+        seqlab.train(data, out="run", **QUICK)
+    assert seqlab.load("run").classify("awful").label == "-1"
+    assert_same_weights(whole, seqlab.train(out="run", resume=True, quiet=True))
+    assert whole.score((), None, None)["confusion"] == whole.evaluate()["confusion"]
+    data.unlink()
+    moved = seqlab.load(shutil.move("run", "moved"))
+    assert moved.classify(["lovely kalo"]) == whole.classify(["lovely kalo"])
+    content = b"".join(file.read_bytes() for file in Path("moved").iterdir())
+    assert not any(text.encode() in content for text, _ in reviews())
+
+
+def test_scores_agree_with_scikit_learn():
+    rng, classes = np.random.default_rng(0), ["a", "b", "c"]
+    labels, logits = (
+        rng.choice([*classes, "new"], 200, p=[0.8, 0.1, 0.05, 0.05]),
+        rng.normal(size=(200, 3)),
+    )
+    scores = scoring.scores({"tfidf": logits}, {"tfidf": 1.0}, list(labels), classes, "linear")
+    guesses = np.array(classes)[logits.argmax(1)]
+    assert scores["accuracy"] == np.mean(guesses == labels)
+    assert scores["macro_f1"] == pytest.approx(f1_score(labels, guesses, average="macro"))
+
+
+def test_the_blend_calibrates_and_drops_a_useless_part():
+    rng = np.random.default_rng(0)
+    true = 2 * rng.normal(size=(4000, 3))
+    labels = (true + rng.gumbel(size=true.shape)).argmax(1)
+    parts = {"network": 4 * true, "tfidf": 3 * rng.normal(size=true.shape)}
+    weights = fit_blend(parts, labels)
+    odds = probabilities(parts, weights)
+    assert scoring.calibration_error(odds.max(1), odds.argmax(1) == labels) < 0.03
+    assert list(weights) == ["network"]
+
+
+@given(st.lists(st.text(), min_size=1, max_size=5))
+def test_ngrams_do_not_depend_on_neighbouring_texts(texts):
+    together = Ngrams(3, 4).of(texts)
+    for i, text in enumerate(texts):
+        assert together[[i]].indices.tolist() == Ngrams(3, 4).of([text]).indices.tolist()
+
+
+def test_ngrams_are_words_signs_and_chinese_characters():
+    assert Ngrams(1, 0).of(["It's GOOD, it's 很好"]).nnz == 6  # with the mark at each end
+    assert Ngrams(2, 0).of(["a b a b"]).nnz == 3 + 4

@@ -1,0 +1,223 @@
+"""Training, searching with and scoring a translator."""
+
+import itertools
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from conftest import TINY, assert_same_weights, ctrl_c, names, prose
+from hypothesis import given
+from hypothesis import strategies as st
+
+import seqlab
+from seqlab import Interrupted, SeqlabError
+from seqlab.config import Settings
+from seqlab.decoding.beam import beam_search
+from seqlab.tasks.translate import scoring
+from seqlab.tasks.translate.pairs import read_split
+from seqlab.tasks.translate.search import encode
+
+QUICK = TINY | {"task": "translate", "layers": 1, "steps": 20}
+DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
+
+
+def numerals(count=1500):
+    rng = random.Random(0)
+    numbers = [str(rng.randrange(10 ** rng.randint(2, 5))) for _ in range(count)]
+    return [(number, number.translate(DIGITS)) for number in numbers]
+
+
+def as_files(write, pairs, stem="train"):
+    sides = zip(("src", "tgt"), zip(*pairs, strict=True), strict=True)
+    return [write(f"{stem}.{ending}", "\n".join(side) + "\n") for ending, side in sides]
+
+
+def split(paths, **options):
+    return read_split(tuple(map(str, paths)), Settings(task="translate", **options))
+
+
+@pytest.fixture(scope="module")
+def speller(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("numerals")
+    (folder / "pairs.tsv").write_text("\n".join(map("\t".join, numerals())), "utf-8")
+    return seqlab.train(folder / "pairs.tsv", out=folder / "run", **QUICK | {"steps": 300})
+
+
+def test_it_learns_and_says_how_well(speller):
+    scores = speller.evaluate()
+    assert speller.tokenizer.kind == "char" and scores["exact"] > 0.9 > scores["baseline"]["exact"]
+    assert (
+        speller.translate(["407", "93"]) == ["四零七", "九三"] and speller.translate("52") == "五二"
+    )
+    for said in ("BLEU", "chrF", "copying the source", "nearest training example", "beats"):
+        assert said in speller.verdict
+
+
+def test_the_commands(cli, write, speller):
+    assert cli("translate", speller.path, stdin="4071\n\n  \n93").out == "四零七一\n\n\n九三\n"
+    [line] = cli("translate", speller.path, write("in.txt", "93\n"), "--n-best", 3).out.splitlines()
+    candidates = json.loads(line)
+    assert candidates[0]["text"] == "九三" and len(candidates) == 3
+    assert candidates[0]["score"] > candidates[1]["score"] >= candidates[2]["score"]
+    files = as_files(write, [("93", "九十三"), ("93", "九三"), ("52", "五十二")])
+    scores = json.loads(cli("eval", speller.path, *files, "--json").out)
+    assert (scores["texts"], scores["exact"]) == (2, 0.5) and "tok:zh" in scores["bleu_signature"]
+    files = as_files(write, numerals(99))
+    race = cli("compare", *files, "--task", "translate", "--models", "gru,tcn", "--steps", 3)
+    assert "chrf" in race.out and "tcn cannot translate" in race.out
+
+
+@pytest.mark.parametrize("model", ["rnn", "gru", "lstm"])
+@pytest.mark.parametrize("attention", [True, False])
+def test_recurrent_models_learn_with_and_without_attention(write, model, attention):
+    pairs = [pair for pair in numerals(3000) if len(pair[0]) <= 3]
+    run = seqlab.train(
+        as_files(write, pairs), model=model, attention=attention, **QUICK | {"steps": 200}
+    )
+    assert run.evaluate()["exact"] > 0.5
+    if not attention:
+        with pytest.raises(SeqlabError, match="without attention"):
+            run.align("12")
+
+
+def test_an_alignment_follows_the_source(speller):
+    source, target, weights = speller.align("4071")
+    assert (source, target) == ([*"4071", ""], [*"四零七一", ""])
+    np.testing.assert_allclose(weights.sum(1), 1, atol=1e-5)
+    assert weights[:4].argmax(1).tolist() == [0, 1, 2, 3]
+
+
+def test_order_and_batch_mates_change_nothing(speller):
+    texts = [source for source, _ in numerals(30)]
+    assert speller.translate(texts) == [speller.translate(text) for text in texts]
+
+
+def test_a_long_input_is_translated_in_pieces_and_says_so(speller, capsys):
+    assert speller.translate(" ".join(["40715", "93682"] * 6)).count("四零七") == 6
+    assert "in pieces" in capsys.readouterr().err
+    assert "unk" not in speller.translate("Zoë 😀")
+
+
+def test_a_beam_of_one_is_greedy(write):
+    model = seqlab.train(as_files(write, numerals()), **QUICK | {"steps": 40})  # still unsure
+    for text in ("4071", "93", "555"):
+        source, tokens = torch.from_numpy(encode([text], model.tokenizer).padded()), [0]
+        while len(tokens) == 1 or tokens[-1]:
+            logits = model.module(source, torch.tensor([tokens]))[0, -1]
+            logits[0] -= 1e9 * (len(tokens) == 1)  # no translation is empty
+            tokens.append(int(logits.masked_fill(model.searcher.banned, -torch.inf).argmax()))
+        assert model.translate(text, beam=1) == model.tokenizer.decode(tokens)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.0, 1.0]))
+def test_a_wide_beam_agrees_with_exhaustive_search(seed, penalty):
+    # For each of two inputs, the log odds of three tokens given the two before.
+    table = torch.randn(2, 3, 3, 3, generator=torch.Generator().manual_seed(seed)).log_softmax(-1)
+
+    def step(tokens, state):
+        which, before = state
+        return table[which, before, tokens], (which, tokens)
+
+    limits = [4, 3]
+    found = beam_search(
+        step, (torch.arange(2), torch.zeros(2).long()), torch.tensor(limits), 99, penalty
+    )
+    for which, limit in enumerate(limits):
+
+        def score(body, which=which):
+            path = [0, 0, *body, 0]
+            total = sum(table[(which, *path[i : i + 3])].item() for i in range(len(body) + 1))
+            return total / (len(body) + 1) ** penalty
+
+        bodies = [list(body) for n in range(limit) for body in itertools.product((1, 2), repeat=n)]
+        ended = [hypothesis for hypothesis in found[which] if hypothesis.ended]
+        assert [h.tokens for h in ended] == sorted(bodies, key=score, reverse=True)
+        assert ended[0].score == pytest.approx(score(ended[0].tokens), abs=1e-5)
+
+
+def test_bpe_keeps_case_and_spacing(write):
+    pairs = [
+        (f"number {a} and then a word {name}", f"Nr. {b}, „{name.title()}“!")
+        for (a, b), name in zip(numerals(99), names(99), strict=True)
+    ]
+    tokenizer = seqlab.train(as_files(write, pairs), **QUICK | {"steps": 1}).tokenizer
+    assert tokenizer.kind == "bpe"
+    assert tokenizer.decode(encode([pairs[0][1]], tokenizer).tokens).strip() == pairs[0][1]
+
+
+def test_odd_line_breaks_and_blanks_keep_pairs_aligned(write, capsys):
+    pairs = [("a\u2028b", "1"), ("c", ""), ("d", "x\x85y"), ("", "2"), ("e", "3")]
+    data = split(as_files(write, pairs))
+    assert sorted(data.training + data.held_out) == [("a b", "1"), ("d", "x y"), ("e", "3")]
+    assert "2 rows (lines 2, 4)" in capsys.readouterr().err
+
+
+def test_unequal_and_shifted_files_are_refused(write):
+    lines = [" ".join(names(random.Random(i).randint(1, 20), seed=i)) for i in range(500)]
+    source = write("a.src", "\n".join(lines))
+    with pytest.raises(SeqlabError, match=r"500 lines.*499"):
+        split([source, write("a.tgt", "\n".join(lines[1:]).upper())])
+    with pytest.raises(SeqlabError, match="out of step from about line 201"):
+        split([source, write("a.tgt", "\n".join([*lines[:200], *lines[201:], "end"]).upper())])
+    assert split([source, write("a.tgt", "\n".join(lines).upper() + "\n\n")]).training
+
+
+def test_tables_and_the_split(write):
+    sentences = sorted(set(prose().replace("\n\n", " ").strip(". ").split(". ")))[:200]
+    rows = [
+        (text + mark, f"{text[::-1]} {i}") for text in sentences for i, mark in enumerate(".!.")
+    ]
+    tatoeba = "".join(f"{a}\t{b}\tCC-BY 2.0 (France) #{i}\n" for i, (a, b) in enumerate(rows))
+    data = split([write("deu.txt", tatoeba)])
+    assert sorted(data.training + data.held_out) == sorted(rows)
+    assert not {a[:-1] for a, _ in data.training} & {a[:-1] for a, _ in data.held_out}
+    three = write("three.csv", "en,de,fr\n" + "".join(f"{a},{b},{a.upper()}\n" for a, b in rows))
+    with pytest.raises(SeqlabError, match="--source and --target"):
+        split([three])
+    assert split([three], source="FR", target="en").training[0][0].isupper()
+
+
+def test_long_pairs_are_dropped_and_counted(cli, write):
+    files = as_files(write, [*numerals(99), *((str(i) * 40, "长") for i in range(5))])
+    outcome = cli(
+        "train",
+        *files,
+        "--val",
+        *as_files(write, numerals(9), "val"),
+        "--task",
+        "translate",
+        "--context",
+        12,
+        "--steps",
+        2,
+    )
+    assert "Dropped 5 pairs" in outcome.err and "Overlap: 9 of 9" in outcome.err
+
+
+@pytest.mark.parametrize("sentence", ["我们今天去公园散步。", "わたしは今日こうえんへ行きます。"])
+def test_bleu_sees_partial_matches_without_spaces(sentence):
+    assert 50 < scoring.scores([sentence[:-2] + "了。"], {"source": [sentence]}, None)["bleu"] < 100
+
+
+def test_the_nearest_example_is_found():
+    training = [("a red boat", "1"), ("two green apples", "2"), ("the old king", "3")]
+    assert scoring.nearest_examples(["an old king", "green apple"], training) == ["3", "2"]
+
+
+def test_resuming_and_moving(write, at_step):
+    files, options = as_files(write, numerals(200)), QUICK | {"dropout": 0.2}
+    whole = seqlab.train(files, **options)
+    at_step(9, ctrl_c)
+    with pytest.raises(Interrupted):
+        seqlab.train(files, out="run", **options)
+    assert_same_weights(whole, seqlab.train(out="run", resume=True, quiet=True))
+    files[0].unlink()
+    moved = seqlab.load(shutil.move("run", "moved"))
+    assert moved.translate("123") == whole.translate("123")
+    assert (
+        moved.evaluate(as_files(write, numerals(9), "new"))["baseline"]["name"]
+        == "copying the source"
+    )
