@@ -11,11 +11,13 @@ Parts = dict[str, np.ndarray]
 """Each part's (texts, classes) scores."""
 
 USUAL = {"network": 1.0, "tfidf": 2.5, "bayes": 2.5}  # what calibrates each part alone, roughly
-TRUST = 3.0  # texts' worth of belief in an even blend; it matters where few texts tune it
+SHARES = {"network": 0.25, "tfidf": 0.15, "bayes": 0.6}  # a blend that is seldom far wrong
+TRUST = 40.0  # in those shares, in nats; it matters where few texts tune the blend
 
 
-def even_blend(names: list[str]) -> dict[str, float]:
-    return {name: USUAL[name] / len(names) for name in names}
+def usual_blend(names: list[str]) -> dict[str, float]:
+    total = sum(SHARES[name] for name in names)
+    return {name: USUAL[name] * SHARES[name] / total for name in names}
 
 
 def probabilities(parts: Parts, weights: dict[str, float]) -> np.ndarray:
@@ -29,21 +31,19 @@ def fit_blend(parts: Parts, labels: np.ndarray) -> dict[str, float]:
     from scipy.optimize import minimize
 
     names, scores = list(parts), np.stack(list(parts.values())).astype(np.float64)
-    usual = np.array([USUAL[name] for name in names])
+    units = np.array([USUAL[name] for name in names])
+    usual = np.array([*usual_blend(names).values()]) / units
     # A run of correct answers does not prove certainty, so the targets keep a little doubt.
     doubt = 1 / (len(labels) + 2)
     targets = (1 - doubt) * np.eye(scores.shape[2])[labels] + doubt / scores.shape[2]
 
-    def loss(shares: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(shares * usual, scores, 1)
-        logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-        away = shares - 1 / len(names)
-        slope = usual * np.tensordot(scores, np.exp(logs) - targets, 2) + TRUST * away
-        return -(targets * logs).sum() + TRUST * (away @ away) / 2, slope
+    def loss(shares: np.ndarray) -> float:
+        logits = np.einsum("p,ptc->tc", shares * units, scores)
+        logits -= logits.max(axis=1, keepdims=True)
+        surprise = np.log(np.exp(logits).sum(axis=1)).sum() - (targets * logits).sum()
+        unusual = TRUST * np.square(shares / shares.sum() - usual).sum() + np.log(shares.sum()) ** 2
+        return surprise + unusual / 2
 
-    start = np.full(len(names), 1 / len(names))
-    shares = minimize(loss, start, jac=True, bounds=[(1e-3, None)] * len(names)).x
-    useful = shares >= 0.05 * shares.max()
-    return {
-        name: float(w) for name, w, keep in zip(names, shares * usual, useful, strict=True) if keep
-    }
+    shares = minimize(loss, usual, bounds=[(1e-3, None)] * len(names), tol=1e-6).x
+    useful = np.flatnonzero(shares >= 0.05 * shares.max())
+    return {names[i]: float(shares[i] * units[i]) for i in useful}

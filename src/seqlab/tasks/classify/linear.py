@@ -47,9 +47,7 @@ class Linear:
         else:
             scales = np.stack([_log_ratio(present, members) for members in wanted], axis=1)
             pairs = zip(scales.T, wanted, strict=True)
-            fits = [
-                _svm(weighted(present, scale), members, c) for scale, members in pairs
-            ]
+            fits = [_svm(weighted(present, scale), members, c) for scale, members in pairs]
         weights = np.stack([weight for weight, _ in fits], axis=1) * scales
         bias = np.array([bias for _, bias in fits], np.float32)
         return cls.of([weights.astype(np.float16), scales.astype(np.float16), bias])

@@ -14,7 +14,7 @@ from seqlab.data.text import TABLE_SUFFIXES, batches, stream_lines, suffix
 from seqlab.errors import SeqlabError
 from seqlab.tasks.base import Model, Scores, as_texts
 from seqlab.tasks.classify import scoring
-from seqlab.tasks.classify.blend import Parts, even_blend, probabilities
+from seqlab.tasks.classify.blend import Parts, usual_blend, probabilities
 from seqlab.tasks.classify.columns import text_column
 from seqlab.tasks.classify.examples import read_examples, read_to_score
 from seqlab.tasks.classify.network import TextClassifier
@@ -99,9 +99,9 @@ class Classifier(Model):
 
     @cached_property
     def blend(self) -> dict[str, float]:
-        """The weight of each part. An unfinished run has not been calibrated, and weighs evenly."""
+        """The weight of each part. An unfinished run has not been calibrated yet."""
         parts = ["network", "bayes", "tfidf"] if self.facts["blended"] else ["network"]
-        return self.results.get("blend") or even_blend(parts)
+        return self.results.get("blend") or usual_blend(parts)
 
     @cached_property
     def ngram_models(self) -> NgramModels:

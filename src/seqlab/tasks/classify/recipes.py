@@ -1,6 +1,7 @@
 """A classifier's n-grams, tokenizer, sizes and optimizer, from the data and budget."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from seqlab.tasks.classify.network import plain
 BLEND = "blend"
 BLENDED_BACKBONE = "hybrid"
 SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
-MOST_PASSES = 10
+MOST_PASSES = 8
 
 # Nominal rates on hardware of speed 1.
 NGRAMS_A_SECOND = 25e6  # found in text
@@ -70,21 +71,24 @@ def plan(settings: Settings, texts: Rows, tokenizer: Tokenizer, work: float) -> 
     model, tokens = backbone(settings), len(texts.tokens)
     spelt = tokenizer.kind == "char" and tokenizer.size < 757
     width = 96 if spelt or work > 100 else 64
-    recurrent = model in ("rnn", "gru", "lstm")
+    is_scarce = not spelt and tokens < 2_000_000  # most words have few labels to learn from
+    shallow = is_scarce or model in ("rnn", "gru", "lstm")
     shape = Shape(
-        model=model, width=width, hidden=2 * width, layers=1 if recurrent else 2, heads=2,
+        model=model, width=width, hidden=2 * width, layers=1 if shallow else 2, heads=2,
         context=64, dropout=0.2, causal=False, zero_init=True,
     )  # fmt: skip
     # Labels are few, so a step needs a few dozen of them however long the texts are.
     batch = settings.batch or int(np.clip(2048 / texts.lengths.mean(), 24, 128))
     batch = min(batch, max(2, len(texts) // 8))
     optimization = Optimization(lr=0.005, embedding_lr=0.01, other_lr=0.002, weight_decay=0.1)
+    if is_scarce:
+        optimization = replace(optimization, lr=0.002, embedding_lr=0.02, weight_decay=0.3)
     passes = MOST_PASSES * (2 if spelt else 1)
     return Plan(
         shape=shape,
         optimization=optimization,
         batch=batch,
         steps=max(100, passes * len(texts) // batch),
-        token_splits=0.1 * (tokenizer.kind == "bpe" and tokens < 2_000_000),
-        token_dropout=0.05 if spelt else 0.3,
+        token_splits=0.1 * (tokenizer.kind == "bpe" and is_scarce),
+        token_dropout=0.05 if spelt else 0.4 if is_scarce else 0.2,
     )

@@ -92,7 +92,8 @@ def backtest(
 
 def winner(validation: Backtest) -> str:
     """The lowest loss; but the last value stands until something clearly beats it."""
-    best = min(validation.sums, key=validation.loss)
+    # An average is the safer bet on new data, so each further part is worth a little.
+    best = min(validation.sums, key=lambda name: validation.loss(name) * 0.995 ** name.count("+"))
     exact = validation.loss(best) < 0.05 * validation.loss(LAST)
     return best if exact or validation.beats(best, LAST) else LAST
 

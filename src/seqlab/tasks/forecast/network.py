@@ -13,6 +13,7 @@ from seqlab.plan import Plan
 
 LINEAR = "linear"
 MOST_PATCHES = 16
+STRAIGHT_SHARE = 0.1  # beside a backbone the straight path must learn slowly, or it fits noise
 
 
 class WindowForecaster(nn.Module):
@@ -36,7 +37,7 @@ class WindowForecaster(nn.Module):
                 nn.init.zeros_(parameter)
 
     def forward(self, past: Tensor) -> Tensor:
-        level, spread = past.mean(1, keepdim=True), past.std(1, correction=0, keepdim=True) + 1e-5
+        level, spread = past[:, -1:], past.std(1, correction=0, keepdim=True) + 1e-5
         x = (past - level) / spread
         change = self.straight(x)
         if self.backbone is not None:
@@ -44,5 +45,5 @@ class WindowForecaster(nn.Module):
                 1, (self.patches, self.patch)
             )
             features, _ = self.backbone(self.embed(patches))  # (batch, patches, width)
-            change = change + self.head(self.dropout(features.flatten(1)))
+            change = STRAIGHT_SHARE * change + self.head(self.dropout(features.flatten(1)))
         return level + spread * change.float()

@@ -15,7 +15,7 @@ DEFAULT_BACKBONE = "hybrid"
 FEWEST_ROWS = 12
 LONGEST_HORIZON = 5000
 LONGEST_WINDOW = 720
-MOST_PASSES = 12
+MOST_PASSES = 4  # neighbouring windows are so alike that one pass shows each value many times
 
 
 def backbone(settings: Settings) -> str:
@@ -71,21 +71,20 @@ def trend_window(rows: int, horizon: int, season: int) -> int:
 
 def window(rows: int, horizon: int, season: int) -> int:
     """Several horizons and seasons, while most training rows can still be origins."""
-    wanted = min(max(8 * horizon, 4 * season, 32), max(LONGEST_WINDOW, season))
+    wanted = min(max(4 * horizon, 4 * season, 32), max(LONGEST_WINDOW, season))
     return max(2, min(wanted, (rows - horizon) // 2))
 
 
 def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
     model = backbone(settings)
     width = 32 if windows < 5000 else 64 if work < 300 or windows < 200_000 else 128
-    layers = 1 if model in ("rnn", "gru", "lstm") else 2
     shape = Shape(
-        model=model, width=width, hidden=2 * width, layers=layers,
-        heads=2, context=context, dropout=0.2, zero_init=True,
+        model=model, width=width, hidden=2 * width, layers=1 if windows < 200_000 else 2,
+        heads=2, context=context, dropout=0.4, zero_init=True,
     )  # fmt: skip
     batch = settings.batch or int(np.clip(windows // 16, 16, 128))
     optimization = Optimization(
-        lr=0.004, other_lr=min(0.004, 0.3 / context), betas=(0.9, 0.99), weight_decay=0.1
+        lr=0.002, other_lr=min(0.004, 0.3 / context), betas=(0.9, 0.99), weight_decay=0.1
     )
     return Plan(
         shape=shape,
