@@ -208,3 +208,9 @@ def test_a_local_copy_is_used_and_checked(published, monkeypatch):
     published.write_text("edited")
     with pytest.raises(SeqlabError, match="not the published file"):
         datasets.locate(["toy"])
+
+
+def test_bpe_samples_both_sides_of_alternating_texts(monkeypatch):
+    monkeypatch.setattr("seqlab.data.tokenizer.BPE_SAMPLE", 1500)
+    tokenizer = Tokenizer.train("bpe", ["hello", "servus"] * 200, 400)
+    assert len(tokenizer.encode("hello")) == len(tokenizer.encode("servus")) == 1

@@ -14,7 +14,8 @@ from seqlab.data import datasets
 from seqlab.data.text import TABLE_SUFFIXES, suffix
 from seqlab.errors import SeqlabError
 from seqlab.run import CHECKPOINT, FILES, FORMAT, MANIFEST, RESULTS, Run, new_folder
-from seqlab.tasks.base import Job, Request, parameters
+from seqlab.tasks.job import Job, Request
+from seqlab.tasks.model import parameters
 from seqlab.training.budget import Clock
 from seqlab.training.device import choose_hardware
 from seqlab.training.loop import Trainer
@@ -31,7 +32,7 @@ def train(data: Data = None, **options: Any) -> Any:
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
-    """Open a run folder, as the `seqlab.tasks.base.Model` of its task."""
+    """Open a run folder, as the `seqlab.tasks.model.Model` of its task."""
     run = Run(Path(path))
     with run.reading(MANIFEST):
         model_class = tasks.model_class(run.manifest()["settings"]["task"])
@@ -67,6 +68,7 @@ def run_training(sources: tuple[str, ...], settings: Settings, clock: Clock) -> 
         with run.locked():
             if not settings.resume:
                 _start(run, job)
+            job.save(run)
             history = Trainer(job, run, settings.seed, settings.seconds, clock).fit()
             results = job.conclude(run, history)
             examples = results.pop("examples")
@@ -140,7 +142,6 @@ def _start(run: Run, job: Job) -> None:
         "facts": job.facts,
     }
     run.write_json(MANIFEST, manifest)
-    job.save(run)
 
 
 def _as_started(

@@ -9,7 +9,7 @@ from typing import Any, Self
 from seqlab import console
 from seqlab.errors import SeqlabError
 from seqlab.run import FORMAT, Run
-from seqlab.tasks.base import Model, Scores
+from seqlab.tasks.model import Model, Scores
 
 SUMMARY, PLOT = "comparison.json", "curves.png"
 

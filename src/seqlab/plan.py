@@ -95,5 +95,6 @@ class Plan:
         nested: dict[str, Any] = {
             "shape": Shape(**saved["shape"]),
             "optimization": Optimization(**optimization),
+            "only_tokens": tuple(saved["only_tokens"]),
         }
-        return cls(**saved | nested | {"only_tokens": tuple(saved["only_tokens"])})
+        return cls(**saved | nested)

@@ -40,16 +40,22 @@ class Ngrams:
         ones = np.ones(len(indices), np.float32)
         return sparse.csr_array((ones, indices, starts), shape=(len(texts), 1 << BITS))
 
+    def are_words(self, hashes: np.ndarray) -> np.ndarray:
+        """Where there are both kinds, a hash's last bit tells which it is."""
+        return (hashes % 2 == 1) | (self.characters == 0)
+
     def _pairs(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each n-gram's hash, under the number of its text. A NUL on each side marks the ends."""
         joined = "".join(f"\0{text.replace(chr(0), ' ')}\0" for text in texts)
         letters = code_points(unicodedata.normalize("NFKC", joined).lower().replace("’", "'"))
         owners = ((np.cumsum(letters == 0) - 1) // 2).astype(np.uint64)
         if self.characters:
-            yield from _runs(letters.astype(np.uint64) + MIXER, owners, self.characters)
+            runs = _runs(letters.astype(np.uint64) + MIXER, owners, self.characters)
+            yield from (pairs & ~np.uint64(1) for pairs in runs)
         if self.words:
             hashes, starts = _words(letters)
-            yield from _runs(hashes, owners[starts], self.words)
+            runs = _runs(hashes, owners[starts], self.words)
+            yield from (pairs | np.uint64(bool(self.characters)) for pairs in runs)
 
 
 def _runs(symbols: np.ndarray, owners: np.ndarray, longest: int) -> Iterator[np.ndarray]:

@@ -76,7 +76,7 @@ def read_parts(
 ) -> Iterator[Table]:
     """The table, `size` rows at a time."""
     cells = read_cells(path, encoding)
-    rows = (row for row in cells.rows if any(map(str.strip, row[1])))
+    rows: Iterator[Row] = (row for row in cells.rows if any(map(str.strip, row[1])))
     head = list(islice(rows, SAMPLE))
     if not head:
         raise SeqlabError(f"{path} is empty.")

@@ -136,6 +136,12 @@ def stream_lines(path: Path | None, encoding: str | None) -> Iterator[str]:
             raise wrong_encoding(name, encoding, f"line {number + 1}") from None
 
 
+def line_batches(path: Path | None, encoding: str | None, size: int) -> Iterator[list[str]]:
+    """A file's or standard input's lines; one at a time, if someone is typing them."""
+    typing = path is None and sys.stdin.isatty()
+    return batches(stream_lines(path, encoding), 1 if typing else size)
+
+
 def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
     """Lists of `size` texts, without their line ends or the spaces around them."""
     stripped = map(str.strip, texts)

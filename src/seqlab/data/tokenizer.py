@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Literal, Self
 
 import numpy as np
@@ -160,7 +160,9 @@ def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
         show_progress=False,
     )
     chunks = [chunk for text in texts for chunk in _chunks(text)]
-    inner.train_from_iterator(chunks[:: 1 + sum(map(len, texts)) // BPE_SAMPLE], trainer)
+    # At random, since every nth could be only one side of pairs that alternate.
+    sampled = np.random.default_rng(0).random(len(chunks)) * sum(map(len, texts)) < BPE_SAMPLE
+    inner.train_from_iterator(compress(chunks, sampled), trainer)
     return inner
 
 

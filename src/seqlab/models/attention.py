@@ -71,11 +71,12 @@ class SelfAttention(nn.Module):
         self.out = out or nn.Linear(shape.width, shape.width)
 
     def forward(self, x: Tensor, state: State, mask: Tensor | None) -> tuple[Tensor, State]:
-        q, k, v = split_heads(self.qkv(x), 3 * self.heads).chunk(3, dim=1)
+        qk, v = split_heads(self.qkv(x), 3 * self.heads).split([2 * self.heads, self.heads], dim=1)
         if self.rotary is not None:
             # Normalised queries and keys bound the scores, which allows a high learning rate.
             start = 0 if state is None else state[0].size(2)
-            q, k = (self.rotary(F.layer_norm(part, part.shape[-1:]), start) for part in (q, k))
+            qk = self.rotary(F.layer_norm(qk, qk.shape[-1:]), start)
+        q, k = qk.chunk(2, dim=1)
         if state is not None:
             k, v = torch.cat([state[0], k], dim=2), torch.cat([state[1], v], dim=2)
         return self.out(join_heads(self.attend(q, k, v, mask))), (k, v)

@@ -31,7 +31,7 @@ class Residual(nn.Module):
         return x if self.post_norm else self.norm(x)
 
     def add(self, x: Tensor, update: Tensor) -> Tensor:
-        x = x + self.dropout(update)
+        x = x + (self.dropout(update) if self.training else update)
         return self.norm(x) if self.post_norm else x
 
 

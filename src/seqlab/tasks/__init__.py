@@ -2,7 +2,8 @@
 
 from importlib import import_module
 
-from seqlab.tasks.base import Job, Model
+from seqlab.tasks.job import Job
+from seqlab.tasks.model import Model
 
 CLASSES = {
     "generate": ("GenerateJob", "Generator"),

@@ -23,7 +23,7 @@ CHECKS = 10  # times that the held-out loss is measured in a run
 PATIENCE = 3  # checks in a row that must be clearly worse than the best, to stop early
 CLEARLY = 1.02
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
-GLIMPSE_EVERY = 20.0  # seconds
+GLIMPSE_EVERY = 8.0  # seconds
 SHOW_EVERY = 0.25  # seconds; reading the loss makes the CPU wait for a GPU
 
 
@@ -195,7 +195,7 @@ class Trainer:
         )
         show(done, f"step {step:,}, {losses}, about {left} left")
         self.shown_at = now
-        if now - self.glimpsed_at > max(GLIMPSE_EVERY, now / 4) and done < 0.8:
+        if now - self.glimpsed_at > max(GLIMPSE_EVERY, now / 3) and done < 0.8:
             self.network.eval()
             if glimpse := self.task.glimpse():
                 console.say(f"      {glimpse}")

@@ -1,5 +1,6 @@
 """Training a classifier."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from seqlab.data.batches import Passes, room_for_splits, rounded, split_tokens
 from seqlab.data.ngrams import narrowed
 from seqlab.plan import Plan
 from seqlab.run import TABLES, TOKENIZER, Run
-from seqlab.tasks.base import Job, Request, how_it_ended, read_tokenizer
 from seqlab.tasks.classify import recipes, scoring
 from seqlab.tasks.classify.blend import Parts, fit_blend, probabilities
 from seqlab.tasks.classify.examples import read_examples
@@ -20,6 +20,7 @@ from seqlab.tasks.classify.linear import Linear, choose_ngrams
 from seqlab.tasks.classify.network import TextClassifier, encode
 from seqlab.tasks.classify.predictor import NgramModels, report_cuts
 from seqlab.tasks.classify.reading import Labelled
+from seqlab.tasks.job import Job, Request, how_it_ended
 from seqlab.training.loop import History
 
 BLEND_SHARE = 0.5  # of the budget, the most that the blend's linear models may take
@@ -65,10 +66,9 @@ class ClassifyJob(Job):
         training = _thinned(examples.training, reach if self.settings.seconds else total, 1000)
         if len(training) < len(examples.training):
             console.say(f"The network has time for {len(training):,} of the training texts.")
-        if request.resuming:
-            self.tokenizer = read_tokenizer(request.resuming)
-        else:
-            self.tokenizer = recipes.train_tokenizer(training.texts, self.settings)
+        self.tokenizer = request.tokenizer(
+            lambda: recipes.train_tokenizer(training.texts, self.settings)
+        )
         self.texts, self.labels = encode(training.texts, self.tokenizer), self._ids(training)
         report_cuts(self.texts.lengths)
         self.tuning_rows = encode(self.tuning.texts, self.tokenizer)
@@ -108,11 +108,12 @@ class ClassifyJob(Job):
         del found
         kinds = ["bayes", "tfidf"] if self.blended else ["tfidf"]
         self.tuning_parts: Parts = {}
-        for kind in kinds * self.blended:
-            self.tuning_parts[kind] = Linear.fit(kind, present[:n], labels[:n], classes)(
-                present[n:]
-            )
-        linear = {kind: Linear.fit(kind, present, labels, classes) for kind in kinds}
+        fit = partial(Linear.fit, classes=classes, words=ngrams.are_words(hashes))
+        if self.blended:
+            self.tuning_parts = {
+                kind: fit(kind, present[:n], labels[:n])(present[n:]) for kind in kinds
+            }
+        linear = {kind: fit(kind, present, labels) for kind in kinds}
         self.ngram_models = NgramModels(ngrams, hashes, linear)
         self.scored_parts = self.ngram_models.scores(self.scored.texts, kinds)
         return len(first) / len(training)

@@ -16,6 +16,8 @@ from scipy import sparse
 from seqlab.data.ngrams import inverse_frequency, weighted
 
 MOST_WEIGHTS = 4_000_000  # n-grams times classes, which keeps a run under 50 MB
+SCARCE = 8_000_000  # n-grams in all the texts; with fewer, naive Bayes rivals the SVM
+BAYES_SHARE = 0.4
 SMOOTHING = 1.0  # texts added to each count of an n-gram
 
 
@@ -36,18 +38,31 @@ class Linear:
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, kind: str, present: sparse.csr_array, labels: np.ndarray, classes: int) -> Self:
+    def fit(
+        cls,
+        kind: str,
+        present: sparse.csr_array,
+        labels: np.ndarray,
+        classes: int,
+        words: np.ndarray,
+    ) -> Self:
+        """`kind` is tfidf or bayes, and `words` marks the columns that are word n-grams."""
         wanted = [labels == label for label in range(classes)][classes == 2 :]
+        is_scarce = classes == 2 and present.nnz < SCARCE
         # One side against many needs a closer fit than two sides do, and more text can bear it.
-        c = 1.5 if classes > 2 else 0.4 if present.nnz < 8_000_000 else 1.0
+        c = 1.5 if classes > 2 else 0.4 if is_scarce else 1.0
         if kind == "tfidf":
             scales = inverse_frequency(present)[:, None]
             features = weighted(present, scales[:, 0])
             fits = [_svm(features, members, c) for members in wanted]
         else:
             scales = np.stack([_log_ratio(present, members) for members in wanted], axis=1)
-            pairs = zip(scales.T, wanted, strict=True)
-            fits = [_svm(weighted(present, scale), members, c) for scale, members in pairs]
+            if is_scarce:  # so that a word's many character n-grams do not drown it
+                scales[words] *= 2
+            fits = [
+                _svm(weighted(present, scale), members, c, BAYES_SHARE * is_scarce)
+                for scale, members in zip(scales.T, wanted, strict=True)
+            ]
         weights = np.stack([weight for weight, _ in fits], axis=1) * scales
         bias = np.array([bias for _, bias in fits], np.float32)
         return cls.of([weights.astype(np.float16), scales.astype(np.float16), bias])
@@ -73,11 +88,17 @@ def _log_ratio(present: sparse.csr_array, members: np.ndarray) -> np.ndarray:
     return np.log(inside / inside.sum() * outside.sum() / outside)
 
 
-def _svm(features: sparse.csr_array, members: np.ndarray, c: float) -> tuple[np.ndarray, float]:
+def _svm(
+    features: sparse.csr_array, members: np.ndarray, c: float, pull: float = 0.0
+) -> tuple[np.ndarray, float]:
+    """Weights and a bias. `pull` mixes in equal weights, which on log ratios are naive Bayes."""
     from sklearn.svm import LinearSVC  # a second to import, and needed only to train
 
     if members.all() or not members.any():
         return np.zeros(features.shape[1]), 1.0 if members.all() else -1.0
     with warnings.catch_warnings(action="ignore"):  # it stops short of convergence on purpose
         svm = LinearSVC(C=c, dual=True, tol=0.1, max_iter=15, random_state=0).fit(features, members)
-    return svm.coef_[0], svm.intercept_[0]
+    weights = svm.coef_[0]
+    if pull:
+        weights = weights + pull * (features @ weights).std() / (features.sum(1).std() + 1e-9)
+    return weights / (1 + pull), svm.intercept_[0] / (1 + pull)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,16 +9,16 @@ import numpy as np
 
 from seqlab import console
 from seqlab.data.table import read_parts
-from seqlab.data.text import TABLE_SUFFIXES, batches, stream_lines, suffix
+from seqlab.data.text import TABLE_SUFFIXES, batches, line_batches, suffix
 from seqlab.errors import SeqlabError
-from seqlab.tasks.base import Model, Scores, as_texts
 from seqlab.tasks.classify import scoring
-from seqlab.tasks.classify.blend import Parts, usual_blend, probabilities
+from seqlab.tasks.classify.blend import Parts, probabilities, usual_blend
 from seqlab.tasks.classify.columns import text_column
 from seqlab.tasks.classify.examples import read_examples, read_to_score
 from seqlab.tasks.classify.network import TextClassifier
 from seqlab.tasks.classify.predictor import NgramModels, network_scores
 from seqlab.tasks.classify.reading import Reader
+from seqlab.tasks.model import Model, Scores, as_texts
 
 TEXTS_AT_ONCE = 5000
 
@@ -78,7 +77,7 @@ class Classifier(Model):
                 yield [cell for label, chance in ranked for cell in (label, f"{chance:.4f}")]
 
         if path is None or not (text or suffix(path) in TABLE_SUFFIXES):
-            lines = batches(stream_lines(path, encoding), TEXTS_AT_ONCE)
+            lines = line_batches(path, encoding, TEXTS_AT_ONCE)
             first = next(lines, [])  # so that an unreadable file fails before anything is written
             yield header
             yield from answers(first)
@@ -86,7 +85,7 @@ class Classifier(Model):
             return
         trained_on = self.facts["columns"][0]
         parts = read_parts(path, encoding, [text, *self.facts["columns"]], TEXTS_AT_ONCE)
-        for number, table in zip(count(), parts):
+        for number, table in enumerate(parts):
             if number == 0:
                 known = trained_on and not trained_on.isdigit() and table.find(trained_on)
                 column = text_column(table, text or known or None, set())

@@ -50,8 +50,8 @@ class TextClassifier(nn.Module):
         """The logits of each text, in order."""
         scores = np.empty((len(texts), self.head.out_features), np.float32)
         for batch in by_length(texts.lengths, TOKENS_AT_ONCE):
-            tokens = texts[batch].padded()
-            tokens = torch.from_numpy(fitted(tokens, rounded(tokens.shape[1])))
+            padded = texts[batch].padded()
+            tokens = torch.from_numpy(fitted(padded, rounded(padded.shape[1])))
             scores[batch] = self(tokens.to(self.head.weight.device)).float().cpu().numpy()
         return scores
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqlab import console
-from seqlab.tasks.base import Scores
 from seqlab.tasks.classify.blend import Parts, probabilities
 from seqlab.tasks.classify.reading import Labelled
+from seqlab.tasks.model import Scores
 
 PART_NAMES = {"network": "the network", "bayes": "naive-Bayes n-grams", "tfidf": "TF-IDF n-grams"}
 LARGEST_MATRIX = 18

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqlab import console
-from seqlab.tasks.base import Scores
 from seqlab.tasks.forecast.predictors import (
     BASELINES,
     LAST,
@@ -16,6 +15,7 @@ from seqlab.tasks.forecast.predictors import (
     Predictors,
 )
 from seqlab.tasks.forecast.windows import Origins, Series
+from seqlab.tasks.model import Scores
 
 KEYS = ("mae", "mse", "mase", "mae_scaled", "mse_scaled")
 BLOCKS = 8  # stretches of time, over which a lead must hold to count

@@ -10,7 +10,6 @@ from torch import Tensor
 from seqlab import console
 from seqlab.errors import SeqlabError
 from seqlab.run import OUTLOOK, TABLES, Run
-from seqlab.tasks.base import Job, Request, how_it_ended
 from seqlab.tasks.forecast import backtest, recipes, simple
 from seqlab.tasks.forecast.network import WindowForecaster
 from seqlab.tasks.forecast.outlook import look_ahead
@@ -27,6 +26,7 @@ from seqlab.tasks.forecast.predictors import (
     Predictors,
 )  # fmt: skip
 from seqlab.tasks.forecast.windows import Origins, Scales, Series
+from seqlab.tasks.job import Job, Request, how_it_ended
 from seqlab.training.loop import History
 
 MOST_ORIGINS = 5_000_000

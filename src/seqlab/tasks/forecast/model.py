@@ -12,7 +12,6 @@ from seqlab import console
 from seqlab.config import Data, as_names, check_encoding
 from seqlab.errors import SeqlabError, refuse_existing
 from seqlab.run import OUTLOOK
-from seqlab.tasks.base import Model, Scores
 from seqlab.tasks.forecast import backtest
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.network import WindowForecaster
@@ -20,6 +19,7 @@ from seqlab.tasks.forecast.outlook import Outlook, look_ahead
 from seqlab.tasks.forecast.panel import Panel, read_all, read_panel
 from seqlab.tasks.forecast.predictors import LAST, LINEAR, NETWORK, Intervals, Predictors
 from seqlab.tasks.forecast.windows import Scales, Series
+from seqlab.tasks.model import Model, Scores
 
 
 class Forecaster(Model):

@@ -218,14 +218,14 @@ def _laid_out(
             f"{MOST_VALUES:,} values that seqlab takes. Choose fewer with --target, or a "
             "longer --freq."
         )
-    values = np.full((len(ids), len(targets), len(span)), 0.0 if absent_is_zero else np.nan)
-    values[series, :, np.searchsorted(span, ticks)] = rows.to_numpy(float)
+    by_id = np.full((len(ids), len(targets), len(span)), 0.0 if absent_is_zero else np.nan)
+    by_id[series, :, np.searchsorted(span, ticks)] = rows.to_numpy(float)
     names = [
         "/".join(filter(None, [key, target * (len(targets) > 1 or not key)]))
         for key in ids
         for target in targets
     ]
-    values = values.reshape(len(names), -1)
+    values = by_id.reshape(len(names), -1)
     seen = ~np.isnan(values)
     if not seen.any():
         raise SeqlabError("The columns to forecast hold no numbers.")

@@ -62,9 +62,10 @@ class Intervals(NamedTuple):
             origins.spread(max(200, 500_000 / series.horizon)).spread(4000).chunks(WINDOWS_AT_ONCE)
         ):
             past = series.past(chunk)
-            error = np.abs(predictors(past, [name])[name] - series.future(chunk))
+            error = predictors(past, [name])[name] - series.future(chunk)
             errors.append(error / restlessness(past))
-        table = pd.DataFrame(np.concatenate(errors))
+        signed = np.concatenate(errors)
+        table = pd.DataFrame(np.abs(signed))
         # Neighbouring steps share their evidence, and a later step is never surer than an earlier.
         typical = table.quantile(0.7).where(table.count() >= table.count().max() / 4)
         reached = int(typical.notna().to_numpy().nonzero()[0][-1]) + 1
@@ -76,10 +77,18 @@ class Intervals(NamedTuple):
         )  # as a random walk
         by_step = typical.ffill().bfill().to_numpy() * beyond + 1e-9
         ratios = (table.to_numpy() / by_step).ravel()
-        return cls(by_step, np.nanquantile(ratios, LEVELS))
+        # Few independent errors understate the next ones, as Student's t is wider than a normal.
+        span = (origins.end - origins.times.min()) * len(np.unique(origins.series)) ** 0.5
+        return cls(by_step, np.nanquantile(ratios, LEVELS) * (1 + 1.5 / _independent(signed, span)))
 
     def half_width(self, past: np.ndarray, level: float) -> np.ndarray:
         return restlessness(past) * self.by_step * np.interp(level / 100, LEVELS, self.by_level)
+
+
+def _independent(errors: np.ndarray, span: float) -> float:
+    """How many independent errors a span holds, given how alike each is to the next step's."""
+    likeness = np.nansum(errors[:, 1:] * errors[:, :-1]) / (np.nansum(errors[:, 1:] ** 2) + 1e-12)
+    return max(1.0, span / errors.shape[1], span * (1 - likeness) / (1 + abs(likeness)))
 
 
 def restlessness(past: np.ndarray) -> np.ndarray:

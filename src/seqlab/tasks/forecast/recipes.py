@@ -83,9 +83,9 @@ def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
         heads=2, context=context, dropout=0.4, zero_init=True,
     )  # fmt: skip
     batch = settings.batch or int(np.clip(windows // 16, 16, 128))
-    optimization = Optimization(
-        lr=0.002, other_lr=min(0.004, 0.3 / context), betas=(0.9, 0.99), weight_decay=0.1
-    )
+    # With no backbone there is little to overfit, and all must be learned by the one layer.
+    lr = min(0.004, 0.3 / context) * (3 if model == LINEAR else 1)
+    optimization = Optimization(lr=0.002, other_lr=lr, betas=(0.9, 0.99), weight_decay=0.1)
     return Plan(
         shape=shape,
         optimization=optimization,

@@ -29,7 +29,7 @@ class Scales(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, season: int) -> Self:
         raw = pd.DataFrame(values.T)
-        logs = np.log(raw.where(raw > 0))
+        logs = pd.DataFrame(np.log(np.where(raw > 0, raw, np.nan)))
         # Box and Cox's likelihood, for the two transforms that keep a meaning.
         with np.errstate(all="ignore"):
             gain = np.log(raw.diff().std() / logs.diff().std()) - logs.mean()

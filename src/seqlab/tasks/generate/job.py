@@ -12,7 +12,6 @@ from seqlab.data.batches import Passes, Rows, room_for_splits, rounded, split_to
 from seqlab.data.tokenizer import BOUNDARY, alphabet_of
 from seqlab.plan import Plan
 from seqlab.run import TABLES, TOKENIZER, Run
-from seqlab.tasks.base import Job, Request, how_it_ended, parameters, read_tokenizer
 from seqlab.tasks.generate import recipes, verdict
 from seqlab.tasks.generate.corpus import characters, read_corpus, subsample
 from seqlab.tasks.generate.model import item_hash
@@ -20,6 +19,8 @@ from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.windows import Windows, encode
 from seqlab.tasks.generate.writer import Writer
+from seqlab.tasks.job import Job, Request, how_it_ended
+from seqlab.tasks.model import parameters
 from seqlab.training.loop import CHECKS, History
 
 # Nominal rates on hardware of speed 1, which keep the verdict within its allowance.
@@ -39,10 +40,9 @@ class GenerateJob(Job):
         console.say("\n".join([corpus.describe(), *corpus.notes]))
 
         work = request.work(seconds_a_pass=characters(corpus.training) / 130_000)
-        if request.resuming:
-            self.tokenizer = read_tokenizer(request.resuming)
-        else:
-            self.tokenizer = recipes.train_tokenizer(corpus, self.settings, work)
+        self.tokenizer = request.tokenizer(
+            lambda: recipes.train_tokenizer(corpus, self.settings, work)
+        )
         alphabet = alphabet_of(corpus.training)
         # Prose starts as any of its lines does.
         has_lines = not self.items and "\n" in alphabet

@@ -13,11 +13,11 @@ from seqlab.config import Sampling
 from seqlab.data.split import text_hash
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
-from seqlab.tasks.base import Model, Scores, as_texts
 from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_items
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.writer import Writer
+from seqlab.tasks.model import Model, Scores, as_texts
 
 PROSE_LENGTH = 500
 MOST_REJECTED = 2000  # copies in a row, after which `new_only` gives up

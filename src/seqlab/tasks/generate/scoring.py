@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from seqlab.data.tokenizer import Tokenizer, code_points
-from seqlab.tasks.base import Scores
 from seqlab.tasks.generate import ngram
 from seqlab.tasks.generate.corpus import characters, subsample
 from seqlab.tasks.generate.layout import Layout
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.windows import Windows, encode
+from seqlab.tasks.model import Scores
 
 UNBOUNDED_WINDOW = 512  # tokens, for models that can read any length
 MOST_BASELINE_CHARACTERS = 12_000_000

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from seqlab.tasks.base import Scores
 from seqlab.tasks.generate.corpus import Corpus
 from seqlab.tasks.generate.ngram import MIXER
+from seqlab.tasks.model import Scores
 from seqlab.training.loop import History
 
 COPIED_SPAN = 32  # bytes: about six English words, or eleven Chinese characters

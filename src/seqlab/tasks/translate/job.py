@@ -12,7 +12,8 @@ from seqlab.data.tokenizer import alphabet_of
 from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
 from seqlab.run import TOKENIZER, Run
-from seqlab.tasks.base import Job, Request, how_it_ended, parameters, read_tokenizer
+from seqlab.tasks.job import Job, Request, how_it_ended
+from seqlab.tasks.model import parameters
 from seqlab.tasks.translate import recipes, scoring
 from seqlab.tasks.translate.network import Seq2Seq
 from seqlab.tasks.translate.pairs import Pair, read_split, references
@@ -42,10 +43,9 @@ class TranslateJob(Job):
         work = request.work(
             seconds_a_pass=sum(len(target) for _, target in pairs.training) / 150_000
         )
-        if request.resuming:
-            self.tokenizer = read_tokenizer(request.resuming)
-        else:
-            self.tokenizer = recipes.train_tokenizer(pairs.training, self.settings, work)
+        self.tokenizer = request.tokenizer(
+            lambda: recipes.train_tokenizer(pairs.training, self.settings, work)
+        )
         most = self.settings.context or recipes.MOST_TOKENS
         self.sources, self.targets = self._encoded(pairs.training, most)
         if dropped := len(pairs.training) - len(self.sources):

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from seqlab.config import Search
-from seqlab.data.text import batches, stream_lines
+from seqlab.data.text import batches, line_batches
 from seqlab.errors import SeqlabError
 from seqlab.models.attention import CrossAttention
-from seqlab.tasks.base import Model, Scores, as_texts
+from seqlab.tasks.model import Model, Scores, as_texts
 from seqlab.tasks.translate.network import Seq2Seq
 from seqlab.tasks.translate.pairs import one_line, read_pairs, read_split, references
 from seqlab.tasks.translate.search import Candidate, Searcher, encode
@@ -40,7 +40,7 @@ class Translator(Model):
     def translate(self, texts: str | Iterable[str], **options: Any) -> Any:
         """The translation of each text; with `n_best`, a list of `Candidate`s for each."""
         search = Search.of(**options)
-        ranked = list(self._candidates(as_texts(texts), search))
+        ranked = list(self._candidates(batches(as_texts(texts), TEXTS_AT_ONCE), search))
         answers = ranked if search.n_best else [best.text for (best,) in ranked]
         return answers[0] if isinstance(texts, str) else answers
 
@@ -48,11 +48,11 @@ class Translator(Model):
         self, path: Path | None, search: Search, encoding: str | None = None
     ) -> Iterator[list[Candidate]]:
         """The candidates for each line of the file, or of standard input."""
-        return self._candidates(stream_lines(path, encoding), search)
+        return self._candidates(line_batches(path, encoding, TEXTS_AT_ONCE), search)
 
-    def _candidates(self, texts: Iterable[str], search: Search) -> Iterator[list[Candidate]]:
+    def _candidates(self, groups: Iterable[list[str]], search: Search) -> Iterator[list[Candidate]]:
         search = replace(search, beam=max(search.beam, search.n_best or 1))
-        for batch in batches(texts, TEXTS_AT_ONCE):
+        for batch in groups:
             yield from (
                 ranked[: search.n_best or 1] for ranked in self.searcher.candidates(batch, search)
             )
@@ -104,7 +104,7 @@ class Translator(Model):
         else:
             raise self._data_is_gone()
         wanted = references(pairs)
-        return scores(self.translate(wanted), wanted, data and data.training) | {
+        return scores(self.translate(wanted), wanted, data.training if data else None) | {
             "beam": Search().beam
         }
 

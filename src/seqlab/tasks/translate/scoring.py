@@ -9,7 +9,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from seqlab import console
 from seqlab.data.ngrams import Ngrams, inverse_frequency, narrowed, weighted
-from seqlab.tasks.base import Scores
+from seqlab.tasks.model import Scores
 from seqlab.tasks.translate.pairs import Pair
 
 MOST_NEIGHBOURS = 200_000

@@ -53,7 +53,7 @@ class Searcher:
     def candidates(self, texts: Sequence[str], search: Search) -> list[list[Candidate]]:
         """Each text's translations, best first. An over-long text is translated in pieces."""
         texts = list(map(one_line, texts))
-        lengths = encode(texts, self.tokenizer).lengths if texts else []
+        lengths = encode(texts, self.tokenizer).lengths
         pieces = [
             self._pieces(text) if length > self.longest else [text] * bool(text)
             for text, length in zip(texts, lengths, strict=True)
