@@ -119,7 +119,7 @@ def imdb_long(seeds: range) -> None:
 
 
 def imdb_lstm(seeds: range) -> None:
-    ours("IMDB", read("imdb"), read("imdb:test"), seeds, "--time", "5m", "--model", "lstm")
+    ours("IMDB", read("imdb"), read("imdb:test"), seeds, "--time", "2m", "--model", "lstm")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from harness import HERE, main, report, saved, scored, seqlab, shakespeare, time
 
 MAIN_MODELS = ("rnn", "gru", "lstm", "transformer", "tcn", "gpt")
 FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
-CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 40, "gpt": 3}
+CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 30, "gpt": 3}
 
 
 def on_shakespeare(model: str, seeds: range, *flags: object) -> None:
@@ -38,9 +38,9 @@ def tuned_15(seeds: range) -> None:
         on_shakespeare(model, seeds, "--time", 15)
 
 
-def tuned_60(seeds: range) -> None:
+def tuned_30(seeds: range) -> None:
     for model in MAIN_MODELS:
-        on_shakespeare(model, seeds, "--time", 60)
+        on_shakespeare(model, seeds, "--time", 30)
 
 
 def classic(seeds: range) -> None:
@@ -71,4 +71,4 @@ def wikitext(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(first_steps, bigram, tuned_15, tuned_60, classic, ptb, wikitext)
+    main(first_steps, bigram, tuned_15, tuned_30, classic, ptb, wikitext)

@@ -56,7 +56,7 @@ def twenty_minutes(seeds: range) -> None:
 
 
 def gru(seeds: range) -> None:
-    multi30k("de to en, gru, 5 min", seeds, "--time", "5m", "--model", "gru", backwards=True)
+    multi30k("de to en, gru, 2 min", seeds, "--time", "2m", "--model", "gru", backwards=True)
 
 
 def reverse(seeds: range) -> None:

@@ -10,7 +10,7 @@ from seqlab import SeqlabError
 from seqlab.config import Settings
 from seqlab.data.numbers import read_numbers
 from seqlab.data.table import Table
-from seqlab.tasks.forecast.panel import read_panel
+from seqlab.tasks.forecast.reading import read_panel
 
 DAYS = pd.date_range("2021-01-25", periods=40)
 VALUES = (1000 + 37.25 * (np.arange(40) % 7) - np.arange(40)).tolist()
@@ -61,6 +61,7 @@ SAVED = {
     "total": ["date,sales", *rows(), f"Total,{sum(VALUES)}"],
     "share prices": ["Price,Close", "Ticker,ORCL", "Date,", *rows()],
     "units": ["date,sales", ",EUR", *rows()],
+    "no units": ["date,sales", ",-", *rows()],
     "index": [",date,sales", *rows("{i},{d:%Y-%m-%d},{v}")],
     "a row twice": ["date,sales", *rows(), rows()[5]],
     "future rows": ["date,sales", *rows(), "2021-03-06,", "2021-03-07,"],

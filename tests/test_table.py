@@ -100,3 +100,9 @@ def test_any_properly_quoted_cells_come_back(write, rows, separator):
     path = write("any.csv", saved([("text", "label"), *rows], delimiter=separator))
     parts = read_parts(path, None, (), size=2)
     assert [tuple(row) for part in parts for row in part.rows] == rows
+
+
+@pytest.mark.parametrize("header", ["text,,label\n", ""])
+def test_text_that_spills_between_columns_is_rejoined(write, header):
+    lines = [f"plain words number {i},,{'ab'[i % 2]}" for i in range(9)] + ["one, two,a"]
+    assert read_table(write("a.csv", header + "\n".join(lines)), None).rows[-1] == ["one, two", "a"]

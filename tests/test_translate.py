@@ -75,7 +75,10 @@ def test_the_commands(cli, write, speller):
 def test_recurrent_models_learn_with_and_without_attention(write, model, attention):
     pairs = [pair for pair in numerals(3000) if len(pair[0]) <= 3]
     run = seqlab.train(
-        as_files(write, pairs), model=model, attention=attention, **QUICK | {"steps": 300, "width": 64}
+        as_files(write, pairs),
+        model=model,
+        attention=attention,
+        **QUICK | {"steps": 300, "width": 64},
     )
     assert run.evaluate()["exact"] > 0.5
     if not attention:

@@ -13,29 +13,37 @@ NOT_A_DATE = np.iinfo(np.int64).min
 DAY = 86_400
 ZONE = r"(?<=\d)\s*(Z|UTC|GMT|[+-]\d\d:?\d\d|[+-]\d\d)$"
 CLOCK = r"(?:[ T,]+(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?))?"
-MONTHS = r"(?i)(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+MONTHS = {
+    "jan": 1, "feb": 2, "mar": 3, "apr": 4, "may": 5, "jun": 6,
+    "jul": 7, "aug": 8, "sep": 9, "oct": 10, "nov": 11, "dec": 12,
+}  # fmt: skip
+MONTH = rf"(?i)(?<![a-z])({'|'.join(MONTHS)})(r?uary|ch|il|e|y|ust|t|t?ember|ober)?(?![a-z])"
+THOUSANDS = r"\d{1,3}(\.\d{3})+(,\d+)?"
+YEAR = r"((?:1[6-9]|2[01])\d\d)"
 SHAPE = (
     r"\d+[./-] ?\d+[./-] ?\d+"
     r"|^\d{4}([/-]\d\d?$|[ /-]?[QWM]\d|\s*年)"
     r"|^\d\d?[/-]\d{4}$|^Q\d.?\d{4}$"
 )
+# Applied in order, these bring every spelling to three parts.
 REWRITES: list[tuple[str, Any]] = [
-    (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b[.,]?\s*|\s*(星期|周)[一二三四五六日天]", ""),
-    (r"(?<=\d)(st|nd|rd|th)\b", ""),
+    (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b[.,]?\s*", ""),  # Monday, ...
+    (r"\s*(星期|周)[一二三四五六日天]", ""),
+    (r"(?<=\d)(st|nd|rd|th)\b", ""),  # 3rd
     (r"^(\d{4})\s*年\s*(\d+)\s*月\s*(\d+)\s*[日号]\s*", r"\1-\2-\3 "),
     (r"^(\d{4})\s*年\s*(\d+)\s*月份?$", r"\1-\2"),
     (r"^(\d{4})年$", r"\1"),
-    (r"^(\d{4})M(\d\d?)$", r"\1-\2"),
-    (r"(?i)^Q([1-4])[ /-]*(\d{4})$", r"\2Q\1"),
+    (r"^(\d{4})M(\d\d?)$", r"\1-\2"),  # 2021M03
+    (r"(?i)^Q([1-4])[ /-]*(\d{4})$", r"\2Q\1"),  # Q1 2021
     (r"(?i)^(\d{4})[ /-]*Q([1-4])$", lambda m: f"{m[1]}-{3 * int(m[2]) - 2}"),
-    (r"^(\d{4})-?W([0-4]\d|5[0-3])$", lambda m: str(_monday(int(m[1]), int(m[2])))),
-    (r"^(\d\d?)[./-](\d{4})$", r"\2-\1"),
-    (r"^((?:1[6-9]|2[01])\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
-    (r"^((?:1[6-9]|2[01])\d\d)(\d\d)$", r"\1-\2"),
-    (r"^((?:1[6-9]|2[01])\d\d)$", r"\1-1"),
-    (r"^(\d{4})[./-](\d\d?)$", r"\1-\2-1"),
-    (r"^([A-Za-z]{3,9})\.?[ /-](\d\d|\d{4})$", r"1 \1 \2"),
-    (r"^(\d{4})[ /-]([A-Za-z]{3,9})$", r"1 \2 \1"),
+    (r"^(\d{4})-?W([0-4]\d|5[0-3])$", lambda m: str(_monday(int(m[1]), int(m[2])))),  # 2021-W09
+    (r"^(\d\d?)[./-](\d{4})$", r"\2-\1"),  # 03/2021
+    (rf"^{YEAR}(\d\d)(\d\d)$", r"\1-\2-\3"),  # 20210301
+    (rf"^{YEAR}(\d\d)$", r"\1-\2"),
+    (rf"^{YEAR}$", r"\1-1"),
+    (r"^(\d{4})[./-](\d\d?)$", r"\1-\2-1"),  # 2021-03
+    (r"^([A-Za-z]{3,9})\.?[ /-](\d\d|\d{4})$", r"1 \1 \2"),  # Mar-21
+    (r"^(\d{4})[ /-]([A-Za-z]{3,9})$", r"1 \2 \1"),  # 2021 March
 ]
 
 
@@ -60,73 +68,67 @@ def read_dates(cells: list[str], order: str | None, name: str) -> Dates:
     seconds = np.full(len(text), NOT_A_DATE)
     seconds[is_iso] = _seconds(pd.to_datetime(text[is_iso], format="ISO8601", errors="coerce"))
     if not is_iso.all():
-        seconds[~is_iso] = _three_parts(text[~is_iso], order, name)
+        seconds[~is_iso] = _ThreeParts(text[~is_iso]).seconds(order, name)
     return Dates(seconds[codes], offsets)
 
 
 def looks_like_dates(cells: list[str]) -> bool:
     """By shape alone. A bare number is not enough: it may be a value."""
     sample = [cell for cell in cells[:: 1 + len(cells) // 200] if cell]
-    named = [
-        cell
-        for cell in sample
-        if re.search(MONTHS, cell) and re.search(r"\d\d", cell) and len(cell) < 40
-    ]
-    numbered = [
-        cell
-        for cell in sample
-        if re.search(SHAPE, cell) and not re.fullmatch(r"\d{1,3}(\.\d{3})+(,\d+)?", cell)
-    ]
-    return max(len(named), len(numbered)) > 0.6 * len(sample)
+    return sum(map(looks_like_a_date, sample)) > 0.6 * len(sample)
 
 
-def _three_parts(text: pd.Series, order: str | None, name: str) -> np.ndarray:
+def looks_like_a_date(cell: str) -> bool:
+    if len(cell) > 50 or re.fullmatch(THOUSANDS, cell):
+        return False
+    return bool(re.search(SHAPE, cell) or (re.search(MONTH, cell) and re.search(r"\d\d", cell)))
+
+
+class _ThreeParts:
     """Day, month and year in some order, the month perhaps in words, and perhaps a time."""
-    parts = text.str.extract(rf"^(\w+)\.?[ ./,-]+(\w+)\.?[ ./,-]+(\w+)\.?{CLOCK}$")
-    names = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-    months = (
-        parts[[0, 1, 2]]
-        .map(lambda word: str(word)[:3].lower())
-        .map(lambda word: names.index(word) + 1 if word in names else np.nan)
-    )
-    numbers = parts[[0, 1, 2]].apply(pd.to_numeric, errors="coerce").fillna(months).astype(float)
-    clock = pd.to_datetime(
-        "1970-01-01 " + parts[3].fillna("0:00").astype(str), format="mixed", errors="coerce"
-    )
 
-    def reading(order: str) -> np.ndarray:
-        day, month, year = (numbers[order.index(letter)] for letter in "dmy")
-        misplaced = months.drop(columns=order.index("m")).notna().any(axis=1)
-        if (short := year < 100).any():  # the latest century that does not put it far in the future
-            year = year.mask(
-                short, year + np.where(2000 + year > datetime.date.today().year + 5, 1900, 2000)
-            )
-        frame = pd.DataFrame(
-            {"year": year, "month": month.where(month <= 12), "day": day.where(day <= 31)}
-        )
-        frame = frame.mask(misplaced | ~year.between(1000, 9999), np.nan)
-        return _seconds(pd.to_datetime(frame, errors="coerce") + (clock - pd.Timestamp(0)))
+    def __init__(self, text: pd.Series) -> None:
+        self.text = text
+        found = text.str.extract(rf"^(\w+)\.?[ ./,-]+(\w+)\.?[ ./,-]+(\w+)\.?{CLOCK}$")
+        self.words, clock = found[[0, 1, 2]], found[3].fillna("0:00").astype(str)
+        self.months = self.words.map(lambda word: MONTHS.get(str(word)[:3].lower(), np.nan))
+        numbers = self.words.apply(pd.to_numeric, errors="coerce")
+        self.numbers = numbers.fillna(self.months).astype(float)
+        on_day_one = pd.to_datetime("1970-01-01 " + clock, format="mixed", errors="coerce")
+        self.time_of_day = on_day_one - pd.Timestamp(0)
 
-    if (numbers[0] > 31).mean() > 0.5 and (parts[0].str.len() == 4).any():
-        return reading("ymd")
-    if months.notna().any(axis=None):
-        return reading("mdy" if months[0].notna().any() else order or "dmy")
-    if order:
-        return reading(order)
-    readings = {order: reading(order) for order in ("dmy", "mdy", "ymd")}
-    fewest = min((seconds == NOT_A_DATE).sum() for seconds in readings.values())
-    readings = {o: s for o, s in readings.items() if (s == NOT_A_DATE).sum() == fewest}
-    # Of readings that are all valid, the true one has no great gaps among its steps.
-    gaps = {order: _largest_gap(seconds) for order, seconds in readings.items()}
-    best, *rivals = sorted(gaps, key=gaps.__getitem__)
-    for rival in rivals:
-        if gaps[rival] < 3 * gaps[best] and (readings[rival] != readings[best]).any():
-            example = text.iloc[int((readings[rival] != readings[best]).argmax())]
-            raise SeqlabError(
-                f"{name}: dates such as {example!r} can be read in more than one way. "
-                f"Give --date-order {best} or --date-order {rival}."
-            )
-    return readings[best]
+    def seconds(self, order: str | None, name: str) -> np.ndarray:
+        if (self.words[0].astype(str).str.fullmatch(r"\d{4}")).mean() > 0.5:
+            return self._read_as("ymd")
+        if self.months.notna().any(axis=None):
+            return self._read_as("mdy" if self.months[0].notna().any() else order or "dmy")
+        return self._read_as(order) if order else self._read_the_only_way(name)
+
+    def _read_as(self, order: str) -> np.ndarray:
+        day, month, year = (self.numbers[order.index(letter)] for letter in "dmy")
+        # A two-digit year is in the latest century that does not put it far in the future.
+        century = np.where(2000 + year > datetime.date.today().year + 5, 1900, 2000)
+        year = year.mask(year < 100, year + century)
+        misplaced = self.months.drop(columns=order.index("m")).notna().any(axis=1)
+        possible = year.between(1000, 9999) & (month <= 12) & (day <= 31) & ~misplaced
+        parts = pd.DataFrame({"year": year, "month": month, "day": day}).where(possible, np.nan)
+        return _seconds(pd.to_datetime(parts, errors="coerce") + self.time_of_day)
+
+    def _read_the_only_way(self, name: str) -> np.ndarray:
+        """Of the orders with the fewest impossible dates, the true one has no great gaps."""
+        readings = {order: self._read_as(order) for order in ("dmy", "mdy", "ymd")}
+        failures = {order: (seconds == NOT_A_DATE).sum() for order, seconds in readings.items()}
+        fitting = [order for order in readings if failures[order] == min(failures.values())]
+        gaps = {order: _largest_gap(readings[order]) for order in fitting}
+        best, *rivals = sorted(gaps, key=gaps.__getitem__)
+        for rival in rivals:
+            differs = readings[rival] != readings[best]
+            if gaps[rival] < 3 * gaps[best] and differs.any():
+                raise SeqlabError(
+                    f"{name}: dates such as {self.text.iloc[differs.argmax()]!r} can be read in "
+                    f"more than one way. Give --date-order {best} or --date-order {rival}."
+                )
+        return readings[best]
 
 
 def _largest_gap(seconds: np.ndarray) -> float:
@@ -147,7 +149,5 @@ def _monday(year: int, week: int) -> datetime.date:
 
 
 def _offset(zone: object) -> int:
-    digits = re.sub(r"\D", "", str(zone)).ljust(4, "0")
-    return (-1 if str(zone).startswith("-") else 1) * (
-        3600 * int(digits[:2]) + 60 * int(digits[2:])
-    )
+    digits, sign = re.sub(r"\D", "", str(zone)).ljust(4, "0"), -1 if "-" in str(zone) else 1
+    return sign * (3600 * int(digits[:2]) + 60 * int(digits[2:]))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import zip_longest
+from itertools import compress, zip_longest
 
 MOST_ROWS_ABOVE = 12
 NUMBER_OR_DATE = re.compile(
@@ -18,7 +18,7 @@ USUAL_NAMES = {
     "id", "text", "label", "class", "category", "sentence", "review", "content", "message",
     "source", "target", "src", "tgt", "input", "output", "question", "answer", "translation",
     "english", "german", "french", "spanish", "chinese", "japanese", "en", "de", "fr", "es", "zh",
-    "date", "time", "year", "month", "value", "close",
+    "date", "time", "year", "month", "day", "value", "close",
     "文本", "内容", "评论", "标签", "类别",
     "原文", "译文", "中文", "英文", "上联", "下联", "日期", "时间",
 }  # fmt: skip
@@ -29,62 +29,76 @@ def find_header(rows: Sequence[list[str]], names: Collection[str]) -> tuple[int 
 
     `names` are columns that the caller expects, in lower case.
     """
-    body = rows[min(MOST_ROWS_ABOVE, len(rows) // 2) :]
-    columns = [[cell for cell in cells if cell] for cells in zip_longest(*body, fillvalue="")]
-    width = Counter(map(_filled, body)).most_common(1)[0][0]
-    is_numeric = [_share_numeric(cells) > 0.8 for cells in columns]
-    distinct = [row for i, row in enumerate(rows) if not i or row != rows[0]]  # headers can recur
-    counts = [Counter(cells) for cells in zip_longest(*distinct, fillvalue="")]
-    is_category = [
-        4 <= 2 * len(set(cells)) <= len(cells) or len(set(cells)) == 1 < len(cells)
-        for cells in columns
-    ]
-
-    def known(row: list[str]) -> int:
-        cells = [
-            cell.casefold() for i, cell in enumerate(row) if counts[i][cell] <= 1 + len(rows) // 100
-        ]
-        return sum(3 * (cell in names) + (cell in USUAL_NAMES) for cell in cells)
-
-    def has_words_for_numbers(row: list[str]) -> bool:
-        cells = [cell for cell, numeric in zip(row, is_numeric, strict=False) if numeric]
-        cells = [cell for cell in cells if cell.casefold() not in MISSING]
-        return 2 * sum(not NUMBER_OR_DATE.fullmatch(cell) for cell in cells) >= max(1, len(cells))
-
-    def is_title(row: list[str]) -> bool:
-        is_dated = any(is_numeric[:1]) and bool(NUMBER_OR_DATE.fullmatch(row[0]))
-        return _filled(row) < min(width, max(2, width / 2)) and not is_dated
-
-    def looks_like_names(row: list[str]) -> bool:
-        if not all(NAME.fullmatch(cell) for cell in row):
-            return False
-        pairs = zip(row, is_category, counts, strict=False)
-        return known(row) > 0 or any(
-            category and cell and seen[cell] == 1 for cell, category, seen in pairs
-        )
-
-    header, start = None, 0
+    profile = _Profile(rows, names)
+    candidates: list[int] = []
+    start = 0
     for i, row in enumerate(rows[:MOST_ROWS_ABOVE]):
-        following = rows[i + 1 : i + 4]
-        # A title that has a comma in it looks like data, until a real header turns up below it.
-        above_header = header is None and any(
-            known(below) >= 2 and looks_like_names(below) for below in following
-        )
-        is_names = (
-            has_words_for_numbers(row)
-            or (header is None and looks_like_names(row))
-            or known(row) >= 2
-        )
-        if not (
-            is_names or above_header or (is_title(row) and (header is None or any(is_numeric)))
-        ):
+        if profile.is_header(row, first=not candidates):
+            candidates.append(i)
+        elif candidates:
+            if not profile.is_units(row):
+                break
+        # A title with a comma in it looks like data, until a real header turns up below it.
+        elif not (profile.is_title(row) or any(map(profile.is_surely_header, rows[i + 1 : i + 4]))):
             break
         start = i + 1
-        if is_names and (not is_title(row) or not row[0] or known(row) >= 2):
-            rank = known(row) >= 2, len(set(row) - {""}), known(row)
-            if header is None or rank >= header[0]:
-                header = rank, i
-    return (header[1] if header else None), start
+
+    def merit(i: int) -> tuple[bool, int, int, int]:
+        row = rows[i]
+        return profile.is_surely_header(row), len(set(row) - {""}), profile.familiarity(row), i
+
+    return max(candidates, key=merit, default=None), start
+
+
+class _Profile:
+    """What the body of a table is like, to tell the rows above it by how they differ."""
+
+    def __init__(self, rows: Sequence[list[str]], names: Collection[str]) -> None:
+        body = rows[min(MOST_ROWS_ABOVE, len(rows) // 2) :]
+        columns = [[*filter(None, cells)] for cells in zip_longest(*body, fillvalue="")]
+        self.names = names
+        self.width = Counter(map(_filled, body)).most_common(1)[0][0]
+        self.is_numeric = [_share_numeric(cells) > 0.8 for cells in columns]
+        self.is_category = [2 * len(set(cells)) <= len(cells) for cells in columns]
+        # Joined files repeat their header, which must not make its cells look like values.
+        distinct = [rows[0], *(row for row in rows if row != rows[0])]
+        self.counts = [Counter(cells) for cells in zip_longest(*distinct, fillvalue="")]
+
+    def familiarity(self, row: list[str]) -> int:
+        """Points for cells that are usual or expected names, and are not values of their column."""
+        cells = [cell.casefold() for i, cell in enumerate(row) if self.counts[i][cell] <= 2]
+        return sum(3 * (cell in self.names) + (cell in USUAL_NAMES) for cell in cells)
+
+    def is_surely_header(self, row: list[str]) -> bool:
+        return self.familiarity(row) >= 2 and all(map(NAME.fullmatch, row))
+
+    def is_header(self, row: list[str], first: bool) -> bool:
+        """Below the `first` such row, only plain evidence counts."""
+        if self.is_surely_header(row):
+            return True
+        if self.is_title(row) and row[0]:  # an index column's name is often blank
+            return False
+        are_numbers = self._are_numbers(row)
+        if not first:
+            return bool(are_numbers) and not any(are_numbers)
+        if are_numbers and 2 * sum(are_numbers) <= len(are_numbers):
+            return True
+        columns = zip(row, self.is_category, self.counts, strict=False)
+        is_stranger = any(cell and category and seen[cell] == 1 for cell, category, seen in columns)
+        return (is_stranger or self.familiarity(row) > 0) and all(map(NAME.fullmatch, row))
+
+    def is_title(self, row: list[str]) -> bool:
+        is_dated = self.is_numeric[0] and NUMBER_OR_DATE.fullmatch(row[0])
+        return _filled(row) < min(self.width, max(2, self.width / 2)) and not is_dated
+
+    def is_units(self, row: list[str]) -> bool:
+        """Whether a table that is mostly numbers has none in this row."""
+        return sum(self.is_numeric) >= 2 and not any(self._are_numbers(row))
+
+    def _are_numbers(self, row: list[str]) -> list[bool]:
+        """For each filled cell in a numeric column, whether it is a number."""
+        cells = (cell for cell in compress(row, self.is_numeric) if cell.casefold() not in MISSING)
+        return [bool(NUMBER_OR_DATE.fullmatch(cell)) for cell in cells]
 
 
 def _filled(row: list[str]) -> int:

@@ -1,6 +1,7 @@
 """Numbers as people save them: with either decimal mark, thousands marks, signs and units."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -86,7 +87,8 @@ def _marks(text: str) -> list[str]:
 
 def _bare(cell: str) -> str:
     """Without currency, spaces or percent sign, and with any kind of minus written first."""
-    text = DECORATION.sub("", cell.replace("−", "-").replace("–", "-"))
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    text = DECORATION.sub("", text)
     negative = re.fullmatch(r"\((.+)\)|(.+)-", text)
     return f"-{negative[1] or negative[2]}" if negative else text
 

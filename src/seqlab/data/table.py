@@ -87,7 +87,7 @@ def read_parts(
     at, start = (0, 1) if cells.has_keys else find_header(trimmed, names)
     if skipped := [(line, row) for i, (line, row) in enumerate(head[:start]) if i != at]:
         say(f"{path}: skipped {on_lines([line for line, _ in skipped])} above the data.")
-    layout = _Layout.of(
+    layout = _Layout(
         str(path), None if at is None else trimmed[at], trimmed[start:], cells.separator
     )
     tidy = layout.tidy(chain(head[start:], rows))
@@ -107,56 +107,68 @@ def on_lines(lines: Sequence[int]) -> str:
     return f"{len(lines):,} rows (lines {', '.join(map(str, lines[:3]))}{more})"
 
 
-@dataclass(frozen=True)
 class _Layout:
-    """Which cells of a row belong to the table."""
+    """Which cells of a row belong to the table, and what to do with any others."""
 
-    file: str
-    header: list[str]
-    kept: list[int]
-    names: list[str]
-    rejoin: str | None
-    """The separator, if the last column is the only text and so owns whatever spills past it."""
+    def __init__(
+        self, file: str, header: list[str] | None, body: list[list[str]], separator: str | None
+    ) -> None:
+        self.file, self.separator = file, separator or ","
+        self.width = _width(header, body)
+        self.header = _padded(header or [], self.width)
+        columns = list(zip_longest(self.header, *body, fillvalue=""))[: self.width]
+        is_text = [_is_text(column[1:]) for column in columns]
 
-    @classmethod
-    def of(
-        cls, file: str, header: list[str] | None, body: list[list[str]], separator: str | None
-    ) -> "_Layout":
-        ends = [_end(row) for row in body]
-        if header is not None:
-            width = _end(header)
-            if body and min(ends) == max(ends) > width and len(header) >= ends[0]:
-                width = ends[0]  # full columns that merely lack a name
-        else:  # rows of different lengths have spilt; rows that are padded alike have not
-            width = min((len(row) for row in body if len(row) > 1), default=1)
-            width = min(width, max(ends, default=1)) if separator else max(ends, default=1)
-        header = (header or [])[:width] + [""] * (width - len(header or []))
-        columns = list(zip_longest(header, *body, fillvalue=""))[:width]
-        kept = [i for i, column in enumerate(columns) if any(column)]
-        names: list[str] = []
-        for number, i in enumerate(kept, 1):
-            name = " ".join(header[i].split()) or str(number)
-            names.append(f"{name} ({number})" if name in names else name)
-        is_text = [_is_text(columns[i][1:]) for i in kept]
-        owns_spill = is_text[-1] and (len(kept) == 1 or not any(is_text[:-1]))
-        return cls(file, header, kept, names, (separator or ",") if owns_spill else None)
+        def is_spill(i: int) -> bool:
+            """A mostly empty column with no name, just after a text, holds the rest of it."""
+            is_sparse = sum(map(bool, columns[i])) < len(body) / 2
+            return i > 0 and not self.header[i] and is_sparse and is_text[i - 1]
+
+        self.spills = [i for i in range(self.width) if is_spill(i)]
+        self.kept = [i for i in range(self.width) if any(columns[i]) and i not in self.spills]
+        # Cells past the last column can only be its own if no other column holds text.
+        self.last_owns_extra = is_text[-1] and not any(is_text[:-1])
+        self.names: list[str] = []
+        for number, i in enumerate(self.kept, 1):
+            name = " ".join(self.header[i].split()) or str(number)
+            self.names.append(f"{name} ({number})" if name in self.names else name)
 
     def tidy(self, rows: Iterable[Row]) -> Iterator[Row]:
-        width, spilt = self.kept[-1] + 1, []
+        width, rejoined = self.width, []
         for line, row in rows:
-            if len(row) > width and _end(row) > width:
-                if self.rejoin is None:
+            if len(row) > width and (end := _end(row)) > width:
+                if not self.last_owns_extra:
                     raise SeqlabError(
-                        f"{self.file}, line {line}: {_end(row)} cells, but the table has {width} "
+                        f"{self.file}, line {line}: {end} cells, but the table has {width} "
                         "columns. Put quotation marks around a cell that holds the separator."
                     )
-                row = [*row[: width - 1], self.rejoin.join(row[width - 1 : _end(row)])]
-                spilt.append(line)
-            row = [cell.strip() for cell in row[:width]] + [""] * (width - len(row))
-            if row != self.header[:width]:  # joined files repeat their header
+                row = [*row[: width - 1], self.separator.join(row[width - 1 : end])]
+                rejoined.append(line)
+            row = _padded(row, width)
+            for i in self.spills:
+                if row[i].strip():
+                    row[i - 1] += self.separator + row[i]
+                    rejoined.append(line)
+            row = [cell.strip() for cell in row]
+            if row != self.header:  # joined files repeat their header
                 yield line, row if len(self.kept) == width else [row[i] for i in self.kept]
-        if spilt:
-            say(f"{self.file}: rejoined text that spilt into unnamed columns on {on_lines(spilt)}.")
+        if rejoined:
+            say(
+                f"{self.file}: rejoined text that spilt into unnamed columns: {on_lines(rejoined)}."
+            )
+
+
+def _width(header: list[str] | None, body: list[list[str]]) -> int:
+    """The number of columns, not counting any that only some rows spill into."""
+    ends = sorted(map(_end, body)) or [1]
+    if header is not None:
+        return max(_end(header), min(len(header), ends[0]))
+    shortest = min((len(row) for row in body if len(row) > 1), default=1)
+    return min(shortest, ends[len(ends) // 2])
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return row[:width] + [""] * (width - len(row))
 
 
 def _end(row: list[str]) -> int:

@@ -24,6 +24,7 @@ BOUNDARY = 0
 BOUNDARY_NAME = "<|end of item|>"  # with spaces, so that it can never be a word
 UNKNOWN = "<unk>"
 FIRST_LEARNED = 257  # after the boundary and the bytes
+LARGEST_ALPHABET = 500  # a script with more characters has one for each word, as Chinese does
 WORD = r"\n|[^ \t\n\u3000]+"
 CHUNK = 4096  # characters that one core encodes at a time
 CHUNKS_AT_ONCE = 256
@@ -56,6 +57,11 @@ class Tokenizer:
 
     def to_json(self) -> str:
         return self.inner.to_str()
+
+    @property
+    def is_alphabet(self) -> bool:
+        """Whether its tokens are letters."""
+        return self.kind == "char" and self.size < FIRST_LEARNED + LARGEST_ALPHABET
 
     def describe(self) -> str:
         return f"Tokenizer: {self.kind}, {self.size:,} tokens."

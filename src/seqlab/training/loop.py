@@ -19,7 +19,7 @@ from seqlab.training.budget import Budget, Clock, rate
 from seqlab.training.device import Hardware
 from seqlab.training.optimizer import Optimizer
 
-CHECKS = 10  # times that the held-out loss is measured in a run
+CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
 PATIENCE = 3  # checks in a row that must be clearly worse than the best, to stop early
 CLEARLY = 1.02
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
@@ -85,10 +85,11 @@ class Trainer:
     def fit(self) -> History:
         history, plan = self.history, self.task.plan
         budget = self._budget()
+        checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
         with _signals() as stop, console.progress() as show:
             while (done := budget.done(history.step)) < 1:
-                if done * CHECKS >= history.next_check:
-                    history.next_check = int(done * CHECKS) + 1
+                if done * checks >= history.next_check:
+                    history.next_check = int(done * checks) + 1
                     self._check()
                     if self.seconds is not None and self._is_overfitting():
                         history.ending = "overfitting"

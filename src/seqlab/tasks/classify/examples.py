@@ -1,5 +1,6 @@
 """Labelled texts, tidied and split three ways."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -42,7 +43,7 @@ class Examples:
 def read_examples(sources: tuple[str, ...], settings: Settings) -> Examples:
     reader = Reader(settings.encoding, settings.text, settings.label, settings.group)
     data = reader.read(sources, "train")
-    notes = _merge_letter_case(data)
+    notes = _merge_spellings(data)
     data = _without_repeats(data, notes)
     counts = Counter(data.labels)
     classes = sorted(counts, key=lambda label: (-counts[label], label))
@@ -90,9 +91,7 @@ def read_to_score(
     sources: tuple[str, ...], like: Reader, classes: list[str], part: str
 ) -> Labelled:
     """Labelled texts, with their labels spelt as the model's are."""
-    data = Reader(like.encoding, like.text, like.label, like.group, set(classes)).read(
-        sources, part
-    )
+    data = Reader(like.encoding, like.text, like.label, classes=set(classes)).read(sources, part)
     spelling = {_plain(label): label for label in classes}
     data.labels = [spelling.get(_plain(label), label) for label in data.labels]
     if set(data.labels).isdisjoint(classes):
@@ -104,23 +103,26 @@ def read_to_score(
 
 
 def _plain(label: str) -> str:
-    # In a code such as Am or AM, the case may be the meaning.
-    return label.casefold() if len(label) > 2 else label
+    """A label less the slips of typing it: letter case, full-width letters and a final stop."""
+    plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".。")
+    return plain if len(plain) > 2 else label  # in a code such as Am or AM, case may be meaning
 
 
-def _merge_letter_case(data: Labelled) -> list[str]:
-    spellings = defaultdict(list)
+def _merge_spellings(data: Labelled) -> list[str]:
+    """Give each label its commonest spelling, and return notes on what was found."""
+    merged, short = defaultdict(list), defaultdict(list)
     for label, _ in Counter(data.labels).most_common():
-        spellings[label.casefold()].append(label)
-    notes = []
-    for variants in spellings.values():
-        if len(variants) > 1:
-            done = "merged" if len(variants[0]) > 2 else "kept apart"
-            notes.append(f"Labels that differ only in case, {done}: {', '.join(variants)}")
-    data.labels = [
-        spellings[label.casefold()][0] if len(label) > 2 else label for label in data.labels
-    ]
-    return notes[:10]
+        merged[_plain(label)].append(label)
+        if len(label) <= 2:
+            short[label.casefold()].append(label)
+    spelling = {label: variants[0] for variants in merged.values() for label in variants}
+    data.labels = [spelling[label] for label in data.labels]
+    return [
+        f"Labels that differ only in case or form, {done}: {', '.join(variants)}"
+        for done, groups in (("merged", merged), ("kept apart", short))
+        for variants in groups.values()
+        if len(variants) > 1
+    ][:10]
 
 
 def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:

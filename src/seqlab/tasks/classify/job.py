@@ -1,5 +1,6 @@
 """Training a classifier."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from seqlab.data.ngrams import narrowed
 from seqlab.plan import Plan
 from seqlab.run import TABLES, TOKENIZER, Run
 from seqlab.tasks.classify import recipes, scoring
-from seqlab.tasks.classify.blend import Parts, fit_blend, probabilities
+from seqlab.tasks.classify.blend import fit_blend, probabilities
 from seqlab.tasks.classify.examples import read_examples
 from seqlab.tasks.classify.linear import Linear, choose_ngrams
 from seqlab.tasks.classify.network import TextClassifier, encode
@@ -43,40 +44,36 @@ class ClassifyJob(Job):
         )
         console.say("\n".join(filter(None, [*examples.notes, examples.overlap])))
 
-        total = sum(map(len, examples.training.texts))
-        work = request.work(seconds_a_pass=total / recipes.NETWORK_CHARACTERS_A_SECOND)
-        # Scoring runs at several times the speed of training, and the tuning texts go eleven times.
-        affordable = (
-            2 * request.allowance * self.hardware.speed * recipes.NETWORK_CHARACTERS_A_SECOND
-        )
-        self.tuning, self.scored = (
-            _thinned(part, 2 * affordable, 500) for part in (examples.tuning, examples.held_out)
-        )
-        used = self._fit_linear(work if self.settings.seconds else 1e9)
+        seconds_a_pass = examples.training.characters / recipes.NETWORK_CHARACTERS_A_SECOND
+        work = request.work(seconds_a_pass)
+        # Scoring is about four times as fast as training.
+        scorable = 4 * request.allowance * self.hardware.speed * recipes.NETWORK_CHARACTERS_A_SECOND
+        self.tuning = examples.tuning.thinned(scorable, fewest=500)
+        self.scored = examples.held_out.thinned(scorable, fewest=500)
+        self.probe = slice(None, None, 1 + int(8 * self.tuning.characters / scorable))
         self.facts = {
             "classes": self.classes,
             "blended": self.blended,
             "columns": [examples.reader.text, examples.reader.label],
-            "baseline": "TF-IDF linear model"
-            + (f" on {used:.0%} of the texts" if used < 1 else ""),
+            "baseline": self._fit_linear(work if self.settings.seconds else math.inf),
         }
+        self._prepare_network(work, saved)
 
-        # Encoding text that the network will have no time to read would only shorten its training.
-        reach = work * recipes.NETWORK_CHARACTERS_A_SECOND * (0.4 if self.blended else 1.5)
-        training = _thinned(examples.training, reach if self.settings.seconds else total, 1000)
-        if len(training) < len(examples.training):
+    def _prepare_network(self, work: float, saved: Plan | None) -> None:
+        training, settings = self.examples.training, self.settings
+        if settings.seconds:  # encoding text that there is no time to read would only cost time
+            reach = work * recipes.NETWORK_CHARACTERS_A_SECOND * (0.4 if self.blended else 1.5)
+            training = training.thinned(reach, fewest=1000)
+        if len(training) < len(self.examples.training):
             console.say(f"The network has time for {len(training):,} of the training texts.")
-        self.tokenizer = request.tokenizer(
-            lambda: recipes.train_tokenizer(training.texts, self.settings)
-        )
+        learn = partial(recipes.train_tokenizer, training.texts, settings)
+        self.tokenizer = self.request.tokenizer(learn)
         self.texts, self.labels = encode(training.texts, self.tokenizer), self._ids(training)
         report_cuts(self.texts.lengths)
         self.tuning_rows = encode(self.tuning.texts, self.tokenizer)
         self.scored_rows = encode(self.scored.texts, self.tokenizer)
-        self.probe = slice(None, None, 1 + int(4 * sum(map(len, self.tuning.texts)) / affordable))
-
-        self.plan = saved or request.finish(
-            recipes.plan(self.settings, self.texts, self.tokenizer, work),
+        self.plan = saved or self.request.finish(
+            recipes.plan(settings, self.texts, self.tokenizer, work),
             lambda plan: self._passes(plan).steps,
         )
         self.network = TextClassifier(self.plan, self.tokenizer.size, len(self.classes))
@@ -91,38 +88,39 @@ class ClassifyJob(Job):
         lengths = room_for_splits(self.texts.lengths, plan.token_splits)
         return Passes.by_length(lengths, plan.batch, self.settings.seed)
 
-    def _fit_linear(self, work: float) -> float:
-        """Fit the linear models, and return the share of the training texts that they used.
+    def _fit_linear(self, work: float) -> str:
+        """Fit the linear models, and return the baseline's name.
 
         A part of the blend is fitted twice: without the tuning texts, to be judged on them, and
         then with them.
         """
-        training, classes = self.examples.training, len(self.classes)
-        seconds = work * (BLEND_SHARE if self.blended else 3 * BASELINE_SHARE)
-        ngrams, share = recipes.choose_ngrams(training.texts, classes, max(seconds, 2.0))
-        first = _thinned(training, share * sum(map(len, training.texts)), 100)
-        both = Labelled(first.texts + self.tuning.texts, first.labels + self.tuning.labels)
-        found = ngrams.of(both.texts)
-        hashes = choose_ngrams(found, classes)
-        present, labels, n = narrowed(found, hashes), self._ids(both), len(first)
-        del found
+        training, tuning, classes = self.examples.training, self.examples.tuning, len(self.classes)
         kinds = ["bayes", "tfidf"] if self.blended else ["tfidf"]
-        self.tuning_parts: Parts = {}
+        seconds = max(2.0, work * (BLEND_SHARE if self.blended else BASELINE_SHARE))
+        ngrams, share = recipes.choose_ngrams(
+            training.texts, classes, 4 if self.blended else 1, seconds
+        )
+        used = training.thinned(share * training.characters, fewest=100)
+        found = ngrams.of(used.texts + tuning.texts)
+        hashes = choose_ngrams(found, classes)
+        present, labels = narrowed(found, hashes), np.append(self._ids(used), self._ids(tuning))
+        del found  # the largest thing in memory
         fit = partial(Linear.fit, classes=classes, words=ngrams.are_words(hashes))
-        if self.blended:
-            self.tuning_parts = {
-                kind: fit(kind, present[:n], labels[:n])(present[n:]) for kind in kinds
-            }
-        linear = {kind: fit(kind, present, labels) for kind in kinds}
-        self.ngram_models = NgramModels(ngrams, hashes, linear)
+        first = {
+            k: fit(k, present[: len(used)], labels[: len(used)]) for k in kinds if self.blended
+        }
+        self.tuning_parts = NgramModels(ngrams, hashes, first).scores(self.tuning.texts, kinds)
+        self.ngram_models = NgramModels(ngrams, hashes, {k: fit(k, present, labels) for k in kinds})
         self.scored_parts = self.ngram_models.scores(self.scored.texts, kinds)
-        return len(first) / len(training)
+        part = "" if used is training else f" on {len(used) / len(training):.0%} of the texts"
+        return f"TF-IDF linear model{part}"
 
     def describe(self) -> str:
-        ngrams = self.ngram_models.ngrams
-        blend = f"\nBlended with linear models of up to {ngrams.words} words"
-        blend += f" and {ngrams.characters} characters." if ngrams.characters else "."
-        return f"{self.tokenizer.describe()}\n{super().describe()}{blend * self.blended}"
+        lines, ngrams = [self.tokenizer.describe(), super().describe()], self.ngram_models.ngrams
+        if self.blended:
+            letters = f" and {ngrams.characters} characters" if ngrams.characters else ""
+            lines.append(f"Blended with linear models of up to {ngrams.words} words{letters}.")
+        return "\n".join(lines)
 
     def next_command(self, run: str) -> str:
         return f"seqlab classify {run} texts.txt"
@@ -138,9 +136,8 @@ class ClassifyJob(Job):
         tokens = split_tokens(rows.padded(), room, self.tokenizer, chance, self.rng(step))
         logits, labels = self.network(self.tensor(tokens)), self.tensor(self.labels[chosen])
         # Batches of long texts have fewer labels, and each label must weigh the same.
-        return F.cross_entropy(logits, labels, reduction="sum") / max(
-            self.plan.batch, len(chosen) / 4
-        )
+        usual = max(self.plan.batch, len(chosen) / 4)
+        return F.cross_entropy(logits, labels, reduction="sum") / usual
 
     def validate(self) -> float:
         """The loss at the best temperature, since the logits are calibrated afterwards."""
@@ -157,27 +154,18 @@ class ClassifyJob(Job):
         tuning = {"network": self.network.scores(self.tuning_rows)} | self.tuning_parts
         weights = fit_blend(tuning, self._ids(self.tuning))
         parts = {"network": self.network.scores(self.scored_rows)} | self.scored_parts
-        scores = scoring.scores(
-            parts, weights, self.scored.labels, self.classes, self.facts["baseline"]
-        )
-        if len(self.scored) < len(self.examples.held_out):
-            scores["subsample"] = len(self.scored) / len(self.examples.held_out)
-        overlap = [self.examples.overlap] if self.examples.overlap else []
-        lines = [*how_it_ended(history), *overlap, *scoring.verdict(scores, self.blended)]
-        mistakes = scoring.confident_mistakes(
-            self.scored, probabilities(parts, weights), self.classes
-        )
+        scored, classes = self.scored, self.classes
+        scores = scoring.scores(parts, weights, scored.labels, classes, self.facts["baseline"])
+        if scored is not self.examples.held_out:
+            scores["subsample"] = len(scored) / len(self.examples.held_out)
+        lines = [
+            *how_it_ended(history),
+            self.examples.overlap,
+            scoring.verdict(scores, self.blended),
+        ]
         return {
             "held_out": scores,
             "blend": weights,
-            "verdict": "\n".join(lines),
-            "examples": mistakes,
+            "verdict": "\n".join(filter(None, lines)),
+            "examples": scoring.confident_mistakes(scored, probabilities(parts, weights), classes),
         }
-
-
-def _thinned(data: Labelled, characters: float, fewest: int) -> Labelled:
-    """A random part of about this many characters, the same in every run."""
-    count = max(fewest, round(len(data) * characters / sum(map(len, data.texts))))
-    if count >= len(data):
-        return data
-    return data.take(sorted(np.random.default_rng(0).choice(len(data), count, replace=False)))

@@ -1,5 +1,6 @@
 """Labelled texts, from a table, a folder or file for each class, or `label text` lines."""
 
+import random
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -34,6 +35,17 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.texts)
 
+    @property
+    def characters(self) -> int:
+        return sum(map(len, self.texts))
+
+    def thinned(self, characters: float, fewest: int) -> "Labelled":
+        """A random part of about this many characters, the same in every run."""
+        count = max(fewest, round(len(self) * characters / self.characters))
+        if count >= len(self):
+            return self
+        return self.take(sorted(random.Random(0).sample(range(len(self)), count)))
+
     def extend(self, other: "Labelled") -> None:
         self.texts += other.texts
         self.labels += other.labels
@@ -57,14 +69,10 @@ class Reader:
 
     def read(self, sources: Sequence[str], part: str) -> Labelled:
         paths = locate(sources, part)
-        if (
-            self.group
-            and not self.classes
-            and not all(map(_is_table, find_files(paths, keep={".xlsx"})))
-        ):
-            raise SeqlabError("--group names a column, so it needs a table.")
         folders = _class_folders(paths)
         examples = self._from_folders(folders) if folders else self._from_files(paths)
+        if self.group and len(examples.groups) < len(examples):
+            raise SeqlabError("--group names a column, so it needs a table.")
         if not examples:
             raise SeqlabError(f"{', '.join(sources)} has no labelled text.")
         return examples
@@ -84,22 +92,16 @@ class Reader:
         return examples
 
     def _from_files(self, paths: list[Path]) -> Labelled:
-        files = [
-            file
-            for file in find_files(paths, keep={".xlsx"})
-            if file in paths or not _is_readme(file)
-        ]
-        examples, plain = Labelled(), {}
-        for file in files:
-            if _is_table(file):
-                examples.extend(self._from_table(file))
-            else:
-                plain[file] = split_lines(read_text(file, self.encoding))
-                show_first_line(
-                    file, "\n".join(plain[file][:9]), self.encoding if len(plain) == 1 else None
-                )
-        names = _class_names(list(plain))
-        for (file, lines), name in zip(plain.items(), names, strict=True):
+        found = find_files(paths, keep={".xlsx"})
+        files = [file for file in found if file in paths or not _is_readme(file)]
+        examples = Labelled()
+        for file in filter(_is_table, files):
+            examples.extend(self._from_table(file))
+        plain = {file: read_text(file, self.encoding) for file in files if not _is_table(file)}
+        for file in list(plain)[:1]:
+            show_first_line(file, plain[file], self.encoding)
+        for file, name in zip(plain, _class_names(list(plain)), strict=True):
+            lines = split_lines(plain[file])
             filled = [line.strip() for line in lines if line.strip()]
             if any(FASTTEXT_LABEL.search(line) for line in filled[:5]):
                 examples.extend(_from_fasttext(file, lines))
@@ -112,12 +114,12 @@ class Reader:
         return examples
 
     def _is_a_class(self, file: Path, name: str, lines: list[str], files: int) -> bool:
-        if self.classes:
-            return name in self.classes or (
-                files > 1 and not _leads_with_labels(lines, self.classes) and not _has_tabs(lines)
-            )
-        is_a_part = re.search(r"train|dev|val|test|part|\d", file.name.lower())
-        return files > 1 and not (is_a_part and (_has_tabs(lines) or _leads_with_labels(lines, ())))
+        """Whether a file holds one class's texts, and not lines with labels of their own."""
+        if name in self.classes:
+            return True
+        may_be_a_part = self.classes or re.search(r"train|dev|val|test|part|\d", file.name.lower())
+        has_labels = _has_tabs(lines) or _leads_with_labels(lines, self.classes)
+        return files > 1 and not (may_be_a_part and has_labels)
 
     def _from_table(self, file: Path) -> Labelled:
         table = read_table(file, self.encoding, (self.text, self.label, self.group))
@@ -127,25 +129,23 @@ class Reader:
                 "columns, lines of `label text`, or a file or folder for each class."
             )
         text, label = self._columns(table)
-        group = table.column(self.group, "--group") if self.group and not self.classes else None
+        group = table.column(self.group, "--group") if self.group else None
         examples = Labelled(table[text], table[label], table[group] if group else [])
         return _complete(examples, table.lines, file)
 
     def _columns(self, table: Table) -> tuple[str, str]:
         text, label = self.text, self.label
-        if self.classes:  # a file to score need not have the training file's header
+        has_header = not all(name.isdigit() for name in table.names)
+        if self.classes and (has_header or not str(text).isdigit()):
+            # A file to score need not have the training file's header, so its names are only hints.
             text, label = (
-                (name and not name.isdigit() and table.find(name)) or None for name in (text, label)
+                n if n and not n.isdigit() and table.find(n) else None for n in (text, label)
             )
-            if not (text or label) and str(self.text).isdigit() and table.names[0].isdigit():
-                text, label = self.text, self.label
-        taken = {name and table.find(name) for name in (label, self.group)}
-        text = text_column(table, text, taken)
-        label = label_column(table, label, (taken - {label and table.find(label)}) | {text})
+        group = self.group and table.find(self.group)
+        text = text_column(table, text, {group, label and table.find(label)})
+        label = label_column(table, label, {group, text})
         if text == label:
-            raise table.unclear(
-                "cannot have one column as both text and label", "--text and --label"
-            )
+            raise table.unclear("cannot have one column as both", "--text and --label")
         if (text, label) != (self.text, self.label):
             say(f"{table.name}: the text is in column {text!r} and the label in {label!r}.")
         if not self.classes:
@@ -189,23 +189,19 @@ def _leads_with_labels(lines: list[str], classes: Collection[str]) -> bool:
     if classes:
         return sum(first in classes for first in firsts) > len(lines) / 2
     # Ordinary sentences also share first words, but many of theirs occur only once.
-    counts = Counter(firsts)
-    return (
-        0 < len(counts) <= len(lines) / 2 and list(counts.values()).count(1) <= 1 + len(lines) / 100
-    )
+    counts = list(Counter(firsts).values())
+    return 0 < len(counts) <= len(lines) / 2 and counts.count(1) <= 1 + len(lines) / 100
 
 
 def _from_leading_labels(file: Path, lines: list[str]) -> Labelled:
     say(f"{file}: the first word of each line is its label.")
-    rows = {
-        number: [*line.split(maxsplit=1), ""]
-        for number, line in enumerate(lines, 1)
-        if line.strip()
-    }
-    examples = Labelled(
-        [row[1].strip() for row in rows.values()], [row[0] for row in rows.values()]
-    )
-    return _complete(examples, list(rows), file)
+    examples, numbers = Labelled(), []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            label, *text = line.strip().split(maxsplit=1)
+            examples.extend(Labelled(text or [""], [label]))
+            numbers.append(number)
+    return _complete(examples, numbers, file)
 
 
 def _from_fasttext(file: Path, lines: list[str]) -> Labelled:

@@ -9,7 +9,7 @@ from seqlab import models
 from seqlab.config import Settings
 from seqlab.data.batches import Rows
 from seqlab.data.ngrams import Ngrams
-from seqlab.data.tokenizer import Tokenizer
+from seqlab.data.tokenizer import LARGEST_ALPHABET, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.classify.network import plain
@@ -17,11 +17,12 @@ from seqlab.tasks.classify.network import plain
 BLEND = "blend"
 BLENDED_BACKBONE = "hybrid"
 SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
+LONG_TEXT = 600  # characters; in longer texts, parts of words add only noise
 MOST_PASSES = 8
 
 # Nominal rates on hardware of speed 1.
 NGRAMS_A_SECOND = 25e6  # found in text
-SVM_NGRAMS_A_SECOND = 14e6  # fitted, for each class
+SVM_NGRAMS_A_SECOND = 20e6  # fitted, for each class
 NETWORK_CHARACTERS_A_SECOND = 3e5
 
 
@@ -39,29 +40,30 @@ def ngram_count(ngrams: Ngrams, texts: Sequence[str]) -> float:
     return ngrams.of(sample).nnz * len(texts) / len(sample)
 
 
-def choose_ngrams(texts: Sequence[str], classes: int, seconds: float) -> tuple[Ngrams, float]:
+def choose_ngrams(
+    texts: Sequence[str], classes: int, fits: int, seconds: float
+) -> tuple[Ngrams, float]:
     """The richest n-grams that can be fitted in this time, and the share of the texts that can."""
-    is_long = sum(map(len, texts)) > 600 * len(texts)  # where parts of words add only noise
-    options = [Ngrams(3, 5), Ngrams(2, 4)] * (not is_long) + [Ngrams(3, 0), Ngrams(2, 0)]
-    if sum(map(len, texts)) < 2 * SHORT_TEXT * len(texts):
+    length = sum(map(len, texts)) / len(texts)
+    if length < 2 * SHORT_TEXT:
         options = [Ngrams(2, 5), Ngrams(1, 3)]
+    elif length < LONG_TEXT:
+        options = [Ngrams(3, 5), Ngrams(2, 4), Ngrams(3, 0), Ngrams(2, 0)]
+    else:
+        options = [Ngrams(3, 0), Ngrams(2, 0)]
+    svms = fits * (classes if classes > 2 else 1)
     for ngrams in options:
-        cost = fitting_seconds(ngram_count(ngrams, texts), classes, fits=3)
+        cost = ngram_count(ngrams, texts) * (1 / NGRAMS_A_SECOND + svms / SVM_NGRAMS_A_SECOND)
         if cost <= seconds:
             break
     return ngrams, min(1.0, seconds / cost)
-
-
-def fitting_seconds(ngrams: float, classes: int, fits: int) -> float:
-    models_each = classes if classes > 2 else 1
-    return ngrams * (1 / NGRAMS_A_SECOND + fits * models_each / SVM_NGRAMS_A_SECOND)
 
 
 def train_tokenizer(texts: Sequence[str], settings: Settings) -> Tokenizer:
     total = sum(map(len, texts))
     sample = plain(texts[:: 1 + total // 2_000_000])
     alphabet = len(set("".join(sample)))
-    by_character = total < SHORT_TEXT * len(texts) or alphabet > 500
+    by_character = total < SHORT_TEXT * len(texts) or alphabet > LARGEST_ALPHABET
     merged = int(np.clip(6 * total**0.5, 512, 16_000))
     kind = settings.tokenizer or ("char" if by_character else "bpe")
     return Tokenizer.train(kind, sample, settings.vocab or (merged if kind == "bpe" else 30_000))
@@ -69,7 +71,7 @@ def train_tokenizer(texts: Sequence[str], settings: Settings) -> Tokenizer:
 
 def plan(settings: Settings, texts: Rows, tokenizer: Tokenizer, work: float) -> Plan:
     model, tokens = backbone(settings), len(texts.tokens)
-    spelt = tokenizer.kind == "char" and tokenizer.size < 757
+    spelt = tokenizer.is_alphabet
     width = 96 if spelt or work > 100 else 64
     is_scarce = not spelt and tokens < 2_000_000  # most words have few labels to learn from
     shallow = is_scarce or model in ("rnn", "gru", "lstm")

@@ -77,7 +77,7 @@ def _by_class(matrix: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def verdict(scores: Scores, blended: bool) -> list[str]:
+def verdict(scores: Scores, blended: bool) -> str:
     baseline, majority, count = scores["baseline"], scores["majority"], scores["texts"]
     # Agresti and Coull's interval, which stays honest for few texts and near 100%.
     middle = (scores["accuracy"] * count + 2) / (count + 4)
@@ -104,7 +104,7 @@ def verdict(scores: Scores, blended: bool) -> list[str]:
         for name, part in scores["parts"].items():
             rows.append([PART_NAMES[name], f"{part['accuracy']:.1%}", f"{part['weight']:.2f}"])
         lines += ["", console.table(rows)]
-    return [*lines, "", class_table(scores)]
+    return "\n".join([*lines, "", class_table(scores)])
 
 
 def class_table(scores: Scores) -> str:

@@ -6,14 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqlab import console
-from seqlab.tasks.forecast.predictors import (
-    BASELINES,
-    LAST,
-    NETWORK,
-    WINDOWS_AT_ONCE,
-    Intervals,
-    Predictors,
-)
+from seqlab.tasks.forecast.predictors import NETWORK, Intervals, Predictors
+from seqlab.tasks.forecast.simple import BASELINES, LAST
 from seqlab.tasks.forecast.windows import Origins, Series
 from seqlab.tasks.model import Scores
 
@@ -51,24 +45,25 @@ class Backtest:
         if len(lead) < 2:
             return False
         is_steady = lead.mean() > T_VALUE * lead.std(ddof=1) / len(lead) ** 0.5
-        return bool(
-            is_steady and lead.mean() > min(0.25, 0.4 / self.horizons**0.5) * theirs.mean() + 1e-5
-        )
+        luck = min(0.25, 0.4 / self.horizons**0.5) * theirs.mean() + 1e-5
+        return bool(is_steady and lead.mean() > luck)
 
 
 def backtest(
-    predictors: Predictors, names: Sequence[str], series: Series, origins: Origins,
+    predictors: Predictors,
+    names: Sequence[str],
+    series: Series,
+    origins: Origins,
     intervals: dict[str, Intervals],
-) -> Backtest:  # fmt: skip
+) -> Backtest:
+    """Coverage is measured for the predictors that have `intervals`."""
     first, span = origins.times.min(), np.ptp(origins.times) + 1
     sums, counts = {name: np.zeros((BLOCKS, len(KEYS) + 1)) for name in names}, np.zeros(BLOCKS)
-    for chunk in origins.chunks(WINDOWS_AT_ONCE):
+    for chunk in origins.chunks():
         past, truth = series.past(chunk), series.future(chunk, raw=True)
         known, blocks = ~np.isnan(truth), (chunk.times - first) * BLOCKS // span
-        unit, deviation = (
-            series.scales.naive_error[chunk.series],
-            series.scales.deviation[chunk.series],
-        )
+        unit = series.scales.naive_error[chunk.series]
+        deviation = series.scales.deviation[chunk.series]
         np.add.at(counts, blocks, known.sum(1))
         for name, scaled in predictors(past, names).items():
             errors = np.where(known, np.abs(series.unscaled(scaled, chunk) - truth), 0)
@@ -78,16 +73,9 @@ def backtest(
                 half = intervals[name].half_width(past, LEVEL)
                 lower, upper = (series.unscaled(scaled + sign * half, chunk) for sign in (-1, 1))
                 covered = ((lower <= truth) & (truth <= upper)).sum(1)
-            columns = (
-                absolute,
-                squared,
-                absolute / unit,
-                absolute / deviation,
-                squared / deviation**2,
-                covered,
-            )
-            np.add.at(sums[name], blocks, np.stack(columns, axis=1))
-    return Backtest(sums, counts, len(origins.times), (origins.end - first) / series.horizon)
+            relative = absolute / unit, absolute / deviation, squared / deviation**2
+            np.add.at(sums[name], blocks, np.stack([absolute, squared, *relative, covered], axis=1))
+    return Backtest(sums, counts, origins.count, (origins.end - first) / series.horizon)
 
 
 def winner(validation: Backtest) -> str:
@@ -98,7 +86,16 @@ def winner(validation: Backtest) -> str:
     return best if exact or validation.beats(best, LAST) else LAST
 
 
-def scores(test: Backtest, predictor: str, baseline: str) -> Scores:
+def scores(
+    predictors: Predictors,
+    predictor: str,
+    baseline: str,
+    series: Series,
+    origins: Origins,
+    intervals: dict[str, Intervals],
+) -> Scores:
+    names = list(dict.fromkeys([*predictors.names, predictor]))
+    test = backtest(predictors, names, series, origins, intervals)
     return test.figures(predictor) | {
         "predictor": predictor,
         "windows": test.windows,
@@ -133,10 +130,7 @@ def verdict(scores: Scores, horizon: int, chosen: bool) -> list[str]:
     else:
         outcome = "and" if scores["beats_baseline"] else "but does not clearly beat"
         lines.append(f"It beats repeating the last value, {outcome} the best baseline, {baseline}.")
-    if better := [
-        name
-        for name in BASELINES
-        if name in all_of and all_of[name]["mase"] < all_of[NETWORK]["mase"]
-    ]:
+    tried = [name for name in BASELINES if name in all_of]
+    if better := [name for name in tried if all_of[name]["mase"] < all_of[NETWORK]["mase"]]:
         lines.append(f"The network alone loses to: {', '.join(better)}.")
     return [*lines, f"Its {LEVEL}% intervals held {scores['coverage']:.0%} of the held-out values."]

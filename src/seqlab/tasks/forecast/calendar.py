@@ -12,6 +12,7 @@ from seqlab.data.dates import DAY
 WEEK = 7 * DAY
 MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720]
 USUAL_STEPS = np.array([1, 5, 10, 15, 30, *(60 * n for n in MINUTES), DAY, WEEK, 2 * WEEK])
+DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 FIRST_WEEKDAY, LAST_WEEKDAY = -1, -2
 MOST_EMPTY = 20  # periods for each one that has data
 
@@ -41,9 +42,9 @@ class Calendar:
         """The periods that occur from one to another."""
         ticks = np.arange(first, last + 1, self.step if self.unit == "months" else 1)
         if self.weekdays:
-            ticks = ticks[np.isin(_weekday(self._times(ticks)), self.weekdays)]
+            ticks = ticks[np.isin(_weekday(self.times(ticks)), self.weekdays)]
         if self.clock:
-            ticks = ticks[np.isin(self._times(ticks) % DAY, self.clock)]
+            ticks = ticks[np.isin(self.times(ticks) % DAY, self.clock)]
         return ticks
 
     def after(self, tick: int, count: int) -> np.ndarray:
@@ -54,9 +55,9 @@ class Calendar:
 
     def dates(self, ticks: np.ndarray) -> pd.Index:
         if self.unit == "count":
-            return pd.Index(self._times(ticks))
+            return pd.Index(self.times(ticks))
         if self.unit == "seconds":
-            dates = pd.DatetimeIndex(self._times(ticks).astype("datetime64[s]"))
+            dates = pd.DatetimeIndex(self.times(ticks).astype("datetime64[s]"))
             if self.utc_offset is None:
                 return dates
             return dates.tz_localize("UTC").tz_convert(timezone(timedelta(seconds=self.utc_offset)))
@@ -68,7 +69,7 @@ class Calendar:
             return pd.DatetimeIndex(np.busday_offset(last, 0, "backward"))
         return pd.DatetimeIndex(np.minimum(first + self.anchor - 1, last))
 
-    def _times(self, ticks: np.ndarray) -> np.ndarray:
+    def times(self, ticks: np.ndarray) -> np.ndarray:
         return ticks * self.step + self.anchor
 
     @property
@@ -99,68 +100,58 @@ class Calendar:
     def __str__(self) -> str:
         if self.unit == "count":
             return "no dates"
-        names = (
-            {1: "monthly", 3: "quarterly", 12: "yearly"}
-            if self.unit == "months"
-            else {3600: "hourly", DAY: "daily", WEEK: "weekly"}
-        )
-        other = (
-            f"{self.step} months" if self.unit == "months" else str(timedelta(seconds=self.step))
-        )
-        name = names.get(self.step, f"every {other}")
-        days = " ".join(
-            ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")[day] for day in self.weekdays
-        )
-        return (
-            name
-            + (f" on {days}" if days else "")
-            + (f", {len(self.clock)} times a day" if self.clock else "")
-        )
+        if self.unit == "months":
+            usual = {1: "monthly", 3: "quarterly", 12: "yearly"}
+            return usual.get(self.step, f"every {self.step} months")
+        usual = {3600: "hourly", DAY: "daily", WEEK: "weekly"}
+        name = usual.get(self.step, f"every {timedelta(seconds=self.step)}")
+        if self.weekdays:
+            name += " on " + " ".join(DAY_NAMES[day] for day in self.weekdays)
+        return f"{name}, {len(self.clock)} times a day" if self.clock else name
 
 
 def infer_calendar(times: np.ndarray, dated: bool) -> Calendar | None:
     """The calendar of these sorted, distinct times; None if they keep to none."""
     gaps = np.diff(times)
-    if (
-        dated
-        and gaps.min() >= 20 * DAY
-        and (gaps % (4 * WEEK)).any()
-        and np.diff(_months(times)).all()
-    ):
+    if dated and gaps.min() >= 20 * DAY and (gaps % (4 * WEEK)).any():
         months = np.diff(_months(times))
-        return Calendar("months", int(np.gcd.reduce(months)), _day_of_month(times))
-    sizes, counts = np.unique(gaps, return_counts=True)
-    common = sizes[counts >= max(0.15 * len(gaps), min(2, counts.max()))]
-    # A clock that wavers by a few seconds has no common gap, or several that are nearly equal.
-    nearest = USUAL_STEPS[np.abs(np.log(USUAL_STEPS / np.median(gaps))).argmin()]
-    step = int(
-        nearest
-        if not len(common) or (dated and abs(common[0] / nearest - 1) < 0.15 and nearest in sizes)
-        else common[0]
-    )
-    anchor = int(pd.Series(times % step).mode().iloc[0])
-    calendar = Calendar("seconds" if dated else "count", step, anchor)
+        if months.all():
+            return Calendar("months", int(np.gcd.reduce(months)), _day_of_month(times))
+    step = _step(gaps, dated)
+    calendar = Calendar("seconds" if dated else "count", step, _commonest(times % step))
     ticks = calendar.ticks(times)
-    exact = calendar._times(ticks)
-    stray = np.abs(exact - times) > step / 4
-    if (
-        not np.diff(ticks).all()
-        or stray.mean() > 0.05
-        or ticks[-1] - ticks[0] > MOST_EMPTY * 7 * len(times)
-    ):
+    exact = calendar.times(ticks)
+    is_regular = np.diff(ticks).all() and np.mean(np.abs(exact - times) > step / 4) <= 0.05
+    if not is_regular or np.ptp(ticks) > 7 * MOST_EMPTY * len(times):
         return None
     if dated and DAY % step == 0:
         days, clock = np.unique(_weekday(exact)), np.unique(exact % DAY)
-        if len(days) < 7 and times[-1] - times[0] >= 11 * DAY:
+        if len(days) < 7 and np.ptp(times) >= 11 * DAY:
             calendar = replace(calendar, weekdays=tuple(days.tolist()))
-        if len(clock) < DAY // step and times[-1] - times[0] >= 2 * DAY:
+        if len(clock) < DAY // step and np.ptp(times) >= 2 * DAY:
             calendar = replace(calendar, clock=tuple(clock.tolist()))
     return calendar if len(calendar.span(ticks[0], ticks[-1])) <= MOST_EMPTY * len(times) else None
 
 
+def _step(gaps: np.ndarray, dated: bool) -> int:
+    """The shortest gap that is common; or, for a clock that wavers, the usual step near it."""
+    sizes, counts = np.unique(gaps, return_counts=True)
+    common = sizes[counts >= max(0.15 * len(gaps), min(2, counts.max()))]
+    usual = int(USUAL_STEPS[np.abs(np.log(USUAL_STEPS / np.median(gaps))).argmin()])
+    if not len(common):
+        return usual
+    wavers = dated and usual in sizes and abs(common[0] / usual - 1) < 0.15
+    return usual if wavers else int(common[0])
+
+
+def _commonest(values: np.ndarray) -> int:
+    distinct, counts = np.unique(values, return_counts=True)
+    return int(distinct[counts.argmax()])
+
+
 def _day_of_month(times: np.ndarray) -> int:
     dates, ticks = pd.DatetimeIndex(times.astype("datetime64[s]")).normalize(), _months(times)
-    anchors = [31, int(pd.Series(dates.day).mode().iloc[-1]), LAST_WEEKDAY, FIRST_WEEKDAY]
+    anchors = [31, _commonest(dates.day.to_numpy()), LAST_WEEKDAY, FIRST_WEEKDAY]
     return max(
         anchors, key=lambda anchor: (Calendar("months", 1, anchor).dates(ticks) == dates).sum()
     )

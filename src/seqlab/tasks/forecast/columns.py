@@ -5,7 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqlab.data.dates import DAY, NOT_A_DATE, Dates, looks_like_dates, read_dates
+from seqlab.data.dates import (
+    DAY,
+    NOT_A_DATE,
+    Dates,
+    looks_like_a_date,
+    looks_like_dates,
+    read_dates,
+)
 from seqlab.data.numbers import is_numeric
 from seqlab.data.table import Table
 
@@ -21,6 +28,8 @@ PARTS = {
 DATE_NAME = (
     r"(?i)(.*[\W_])?(date|datetime|time|timestamp|datum|fecha)([\W_].*)?|ds|period|日期|时间"
 )
+PLAIN_DATE_NAMES = ("date", "datetime", "timestamp", "ds", "日期")
+WHOLE = re.compile(r"(-?\d{1,16})(\.0*)?")
 NOT_A_TARGET = r"(?i)(.*[\W_])?id|index|no\.?|序号|unnamed.*|weekday|dow|day.?of.?(week|year)|星期"
 TOTAL = r"(?i)(grand |sub)?totals?:?|sum|summe|gesamt|average|合计|总计|小计"
 EXCEL_EPOCH = -25_569  # days from 1970
@@ -30,32 +39,36 @@ def date_columns(table: Table, wanted: Sequence[str]) -> list[str]:
     """One column, a date and a time, or a date's parts; a counter; or nothing."""
     if wanted:
         return [table.column(name, "--date") for name in wanted]
+    return _dated(table) or _in_parts(table) or _numbered(table)
+
+
+def _dated(table: Table) -> list[str]:
     dated = [name for name in table.names if looks_like_dates(table[name])]
     if len(dated) > 1:
-        plain = [
-            name
-            for name in dated
-            if name.casefold() in ("date", "datetime", "timestamp", "ds", "日期")
-        ]
-        dated = [name for name in dated if len(set(table[name][:1000])) > 1]
-        dated = plain if len(plain) == 1 else dated
+        plainly = [name for name in dated if name.casefold() in PLAIN_DATE_NAMES]
+        dated = plainly or [name for name in dated if len(set(table[name][:1000])) > 1]
         if len(dated) != 1:
             raise table.unclear("has several columns of dates", "--date")
-    if dated:
-        times = [name for name in table.names if _is_clock(table[name]) or part_of(name) == "hour"]
-        return dated + times[:1] * (":" not in table[dated[0]][0])
+    if not dated or ":" in table[dated[0]][0]:
+        return dated
+    clocks = [name for name in table.names if _is_clock(table[name]) or part_of(name) == "hour"]
+    return dated + clocks[:1]
+
+
+def _in_parts(table: Table) -> list[str]:
     parts = {part_of(name): name for name in table.names}
-    if "year" in parts:
-        finest = ["month", "day", "hour", "minute"] if "month" in parts else ["quarter", "week"]
-        return [parts[part] for part in ("year", *finest) if part in parts]
-    named = [name for name in table.names if re.fullmatch(DATE_NAME, name) or part_of(name)]
-    numeric = [name for name in table.names if is_numeric(table[name])]
-    counters = [name for name in numeric[:-1] if is_counter(table[name])]
-    return [
-        name
-        for name in named
-        if name in numeric[:-1] or (re.fullmatch(DATE_NAME, name) and len(table.names) > 1)
-    ][:1] or counters[:1]
+    if "year" not in parts:
+        return []
+    finer = ["month", "day", "hour", "minute"] if "month" in parts else ["quarter", "week"]
+    return [parts[part] for part in ("year", *finer) if part in parts]
+
+
+def _numbered(table: Table) -> list[str]:
+    """A column that is named like a date, or counts, if another is left to forecast."""
+    numeric = {name for name in table.names if is_numeric(table[name])}
+    spare = [name for name in table.names if numeric - {name}]
+    named = [n for n in spare if re.fullmatch(DATE_NAME, n) or (part_of(n) and n in numeric)]
+    return (named or [name for name in spare[:-1] if is_counter(table[name])])[:1]
 
 
 def times_of(table: Table, names: list[str], order: str | None) -> tuple[Dates, bool]:
@@ -65,55 +78,49 @@ def times_of(table: Table, names: list[str], order: str | None) -> tuple[Dates, 
     if len(names) > 1:
         return _from_parts(table, names, order), True
     cells = table[names[0]]
-    whole = np.array(
-        [
-            int(c.partition(".")[0]) if re.fullmatch(r"-?\d{1,16}(\.0*)?", c) else NOT_A_DATE
-            for c in cells
-        ]
-    )
-    found = whole[whole != NOT_A_DATE]
-    if len(found) > 0.6 * len(cells):
-        least, most = found.min(), found.max()
-        if least > 1e8 and most < 5e12:  # Unix time, in seconds or milliseconds
-            return Dates(
-                np.where(whole == NOT_A_DATE, whole, whole // (1000 if most > 5e10 else 1))
-            ), True
-        if (
-            least > 10_000 and most < 80_000 and re.fullmatch(DATE_NAME, names[0])
-        ):  # a spreadsheet's days
-            return Dates(np.where(whole == NOT_A_DATE, whole, (whole + EXCEL_EPOCH) * DAY)), True
-        if not any(1600 * scale <= least and most < 2200 * scale for scale in (1, 100, 10_000)):
-            return Dates(whole), False
-    return read_dates(cells, order, table.name), True
+    if sum(bool(WHOLE.fullmatch(cell)) for cell in cells[:100]) <= len(cells[:100]) / 2:
+        return read_dates(cells, order, table.name), True
+    whole = np.array([int(m[1]) if (m := WHOLE.fullmatch(c)) else NOT_A_DATE for c in cells])
+    valid = whole != NOT_A_DATE
+
+    def within(low: float, high: float) -> bool:
+        return low <= whole[valid].min() and whole[valid].max() < high
+
+    if any(within(1600 * scale, 2200 * scale) for scale in (1, 100, 10_000)):  # 2021, 20210301
+        return read_dates([cell.partition(".")[0] for cell in cells], order, table.name), True
+    if within(1e8, 5e12):  # Unix time, in seconds or milliseconds
+        seconds = whole if within(1e8, 5e10) else whole // 1000
+    elif within(10_000, 80_000) and re.fullmatch(DATE_NAME, names[0]):  # a spreadsheet's days
+        seconds = (whole + EXCEL_EPOCH) * DAY
+    else:
+        return Dates(whole), False
+    return Dates(np.where(valid, seconds, NOT_A_DATE)), True
 
 
 def _from_parts(table: Table, names: list[str], order: str | None) -> Dates:
-    by_name = {part_of(name): name for name in names}
-    if "year" not in by_name and not looks_like_dates(table[names[0]]):
-        by_name = dict(zip(PARTS, names, strict=False))  # taken in order: year, month, day...
-    parts = {
-        part: [cell.removesuffix(".0") for cell in table[name]] for part, name in by_name.items()
-    }
-    ones = ["1"] * len(table.rows)
-    if "year" not in parts:
-        cells, parts = table[names[0]], {"hour": table[names[1]]}
-    elif "month" in parts:
-        cells = list(
-            map(" ".join, zip(parts["year"], parts["month"], parts.get("day", ones), strict=True))
-        )
-        order = "ymd"
-    else:
-        letter, counts = (
-            ("Q", parts["quarter"]) if "quarter" in parts else ("W", parts.get("week", ones))
-        )
-        digits = (count.upper().lstrip(letter).zfill(1 + (letter == "W")) for count in counts)
-        cells = list(map(letter.join, zip(parts["year"], digits, strict=True)))
+    by_part = {part_of(name): name for name in names}
+    if looks_like_dates(table[names[0]]):
+        by_part = {"date": names[0], "hour": names[1]}
+    elif "year" not in by_part:
+        by_part = dict(zip(PARTS, names, strict=False))  # taken in order: year, month, day...
+    parts = {part: [c.removesuffix(".0") for c in table[name]] for part, name in by_part.items()}
+    cells, order = (parts["date"], order) if "date" in parts else (_spelt(parts), "ymd")
     seconds = read_dates(cells, order, table.name).seconds
     for part, unit in (("hour", 3600), ("minute", 60)):
         if part in parts:
             added = np.array([_clock_seconds(cell, unit) for cell in parts[part]])
             seconds = np.where((seconds == NOT_A_DATE) | (added < 0), NOT_A_DATE, seconds + added)
     return Dates(seconds)
+
+
+def _spelt(parts: dict[str | None, list[str]]) -> list[str]:
+    """The dates that these parts make, as text."""
+    years, ones = parts["year"], ["1"] * len(parts["year"])
+    if "month" in parts:
+        return [*map("{} {} {}".format, years, parts["month"], parts.get("day", ones))]
+    if "quarter" in parts:
+        return [*map("{}Q{}".format, years, (q.lstrip("Qq") for q in parts["quarter"]))]
+    return [*map("{}W{:0>2}".format, years, (w.lstrip("Ww") for w in parts.get("week", ones)))]
 
 
 def _clock_seconds(cell: str, unit: int) -> int:
@@ -138,24 +145,20 @@ def target_columns(table: Table, wanted: Sequence[str], taken: set[str | None]) 
 
 def without_totals(table: Table) -> tuple[Table, list[int]]:
     """The table less its rows of totals, and the lines that they were on."""
-    words = {cell for row in table.rows for cell in row[:3] if not cell[-1:].isdigit()}
-    words = {word for word in words if re.fullmatch(TOTAL, word)}
-    totals = (
-        [i for i, row in enumerate(table.rows) if not words.isdisjoint(row[:3])] if words else []
-    )
-    # A series that is called Total has a date on each of its rows.
-    totals = [
-        i
-        for i in totals
-        if not looks_like_dates([c for c in table.rows[i][:3] if re.search(r"\d", c)][:1] or ["-"])
-    ]
+    leading = {cell for name in table.names[:3] for cell in table[name] if not cell[-1:].isdigit()}
+    words = {cell for cell in leading if re.fullmatch(TOTAL, cell)}
+
+    def is_total(row: list[str]) -> bool:
+        # A series that is called Total has a date on each of its rows.
+        return not words.isdisjoint(row[:3]) and not any(map(looks_like_a_date, row))
+
+    totals = [i for i, row in enumerate(table.rows) if words and is_total(row)]
     return table.without(totals), [table.lines[i] for i in totals]
 
 
 def part_of(name: str) -> str | None:
-    return next(
-        (part for part, names in PARTS.items() if re.fullmatch(names, name.casefold())), None
-    )
+    """The part of a date that a column of this name holds."""
+    return next((part for part in PARTS if re.fullmatch(PARTS[part], name.casefold())), None)
 
 
 def is_counter(cells: list[str]) -> bool:
@@ -166,7 +169,5 @@ def is_counter(cells: list[str]) -> bool:
 
 
 def _is_clock(cells: list[str]) -> bool:
-    sample = cells[:50]
-    return sum(bool(re.match(r"\d\d?(:\d\d|\.\d\d\.\d\d$)", cell)) for cell in sample) > 0.8 * len(
-        sample
-    )
+    clocks = [cell for cell in cells[:50] if re.match(r"\d\d?(:\d\d|\.\d\d\.\d\d$)", cell)]
+    return len(clocks) > 0.8 * len(cells[:50])

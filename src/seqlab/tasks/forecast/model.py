@@ -11,13 +11,14 @@ import pandas as pd
 from seqlab import console
 from seqlab.config import Data, as_names, check_encoding
 from seqlab.errors import SeqlabError, refuse_existing
-from seqlab.run import OUTLOOK
 from seqlab.tasks.forecast import backtest
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.network import WindowForecaster
 from seqlab.tasks.forecast.outlook import Outlook, look_ahead
-from seqlab.tasks.forecast.panel import Panel, read_all, read_panel
-from seqlab.tasks.forecast.predictors import LAST, LINEAR, NETWORK, Intervals, Predictors
+from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.predictors import NETWORK, Intervals, Predictors
+from seqlab.tasks.forecast.reading import read_all, read_panel
+from seqlab.tasks.forecast.simple import BASELINES, LAST, TREND
 from seqlab.tasks.forecast.windows import Scales, Series
 from seqlab.tasks.model import Model, Scores
 
@@ -50,19 +51,10 @@ class Forecaster(Model):
         sources = as_names(data)
         panel = self._read(sources, encoding) if sources else None
         if panel is None and self.results:
-            outlook = Outlook.read(self.run, OUTLOOK)[0]
+            outlook = Outlook.read(self.run)[0]
         else:
-            panel, name = panel or self._training_data(), self.predictor
-            newest = Predictors(
-                self.module, {**self.predictors.matrices, LINEAR: self.tables["refitted"].numpy()}
-            )
-            if len(panel) < self.plan.shape.context:
-                console.say(
-                    f"The model reads {self.plan.shape.context} periods; with "
-                    f"{len(panel)} it will do worse."
-                )
-            scales = self._scales(panel).patched(Scales.of(panel.values, 1))
-            outlook = look_ahead(panel, scales, newest, name, self.intervals[name])
+            panel = panel or self._training_data()
+            outlook = self._look_ahead(panel)
         frame = outlook.frame(level)
         if picture:
             self._plot(frame, panel or self._reread(read_all), level, picture)
@@ -73,25 +65,24 @@ class Forecaster(Model):
         """What the forecast comes from. An unfinished run has not chosen, and uses its network."""
         return self.results["held_out"]["predictor"] if self.results else NETWORK
 
+    def _look_ahead(self, panel: Panel) -> Outlook:
+        if len(panel) < (context := self.plan.shape.context):
+            console.say(f"The model reads {context} periods; with {len(panel)} it will do worse.")
+        newest, name = self.predictors.with_linear(self.tables["refitted"].numpy()), self.predictor
+        return look_ahead(panel, self._scales(panel), newest, name, self.intervals[name])
+
     @cached_property
     def predictors(self) -> Predictors:
-        matrices = {
-            k.removeprefix("matrix."): t.numpy()
-            for k, t in sorted(self.tables.items())
-            if k.startswith("matrix.")
-        }
-        return Predictors(self.module, matrices)
+        saved = [name for name in (*BASELINES, TREND) if f"matrix.{name}" in self.tables]
+        return Predictors(self.module, {n: self.tables[f"matrix.{n}"].numpy() for n in saved})
 
     @cached_property
     def intervals(self) -> dict[str, Intervals]:
         if self.results:
-            return Outlook.read(self.run, OUTLOOK)[1]
+            return Outlook.read(self.run)[1]
         series = self._series(self._training_data())
         validation = series.origins(*self.facts["bounds"][:2])
-        return {
-            name: Intervals.fit(self.predictors, name, series, validation)
-            for name in (NETWORK, LAST)
-        }
+        return {n: Intervals.fit(self.predictors, n, series, validation) for n in (NETWORK, LAST)}
 
     def build(self) -> WindowForecaster:
         return WindowForecaster(self.plan, self.facts["horizon"])
@@ -103,20 +94,19 @@ class Forecaster(Model):
         if panel.fingerprint != self.manifest["fingerprint"]:
             start, end = min(self.predictors.lookback, len(panel) // 2), len(panel)
             if self.facts["columns"]["date"]:
-                start = max(
-                    start, int(np.searchsorted(panel.ticks, self.facts["fitted_until"], "right"))
-                )
+                fitted = int(np.count_nonzero(panel.ticks <= self.facts["fitted_until"]))
+                start = max(start, fitted)
         series = self._series(panel)
         origins = series.origins(start, end)
-        if not len(origins.times):
+        if not origins.count:
             raise SeqlabError(
                 "There is nothing to score: that needs the run's series, after the rows "
                 "it was fitted on."
             )
         baseline = self.results["held_out"]["baseline"]["name"] if self.results else LAST
-        names = list(dict.fromkeys([*self.predictors.matrices, NETWORK, self.predictor]))
-        tested = backtest.backtest(self.predictors, names, series, origins, self.intervals)
-        return backtest.scores(tested, self.predictor, baseline)
+        return backtest.scores(
+            self.predictors, self.predictor, baseline, series, origins, self.intervals
+        )
 
     def details(self, scores: Scores) -> str:
         return "\n".join(

@@ -7,16 +7,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from seqlab.run import Run
+from seqlab.run import OUTLOOK, Run
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.panel import Panel
-from seqlab.tasks.forecast.predictors import (
-    LEVELS,
-    WINDOWS_AT_ONCE,
-    Intervals,
-    Predictors,
-    restlessness,
-)
+from seqlab.tasks.forecast.predictors import LEVELS, Intervals, Predictors, restlessness
 from seqlab.tasks.forecast.windows import Origins, Scales, Series
 
 
@@ -35,10 +29,8 @@ class Outlook:
 
     def frame(self, level: float) -> pd.DataFrame:
         """The columns date, series, forecast, lower and upper, one series after another."""
-        half, rows = (
-            self.widths * np.interp(level / 100, LEVELS, self.by_level),
-            np.arange(len(self.names)),
-        )
+        half = self.widths * np.interp(level / 100, LEVELS, self.by_level)
+        rows = np.arange(len(self.names))
         columns = {
             "date": self.calendar.dates(np.tile(self.ticks, len(rows))),
             "series": np.repeat(self.names, len(self.ticks)),
@@ -48,7 +40,7 @@ class Outlook:
             columns[name] = np.maximum(values, self.floors[:, None]).ravel()
         return pd.DataFrame(columns)
 
-    def save(self, run: Run, name: str, intervals: dict[str, Intervals]) -> None:
+    def save(self, run: Run, intervals: dict[str, Intervals]) -> None:
         arrays = {key: value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
         notes = {
             "names": self.names,
@@ -57,11 +49,13 @@ class Outlook:
                 key: [part.tolist() for part in value] for key, value in intervals.items()
             },
         }
-        run.write_tensors(name, {key: torch.tensor(array) for key, array in arrays.items()}, notes)
+        run.write_tensors(
+            OUTLOOK, {key: torch.tensor(array) for key, array in arrays.items()}, notes
+        )
 
     @classmethod
-    def read(cls, run: Run, name: str) -> tuple[Self, dict[str, Intervals]]:
-        tensors, notes = run.read_tensors(name)
+    def read(cls, run: Run) -> tuple[Self, dict[str, Intervals]]:
+        tensors, notes = run.read_tensors(OUTLOOK)
         arrays: dict[str, Any] = {key: tensor.numpy() for key, tensor in tensors.items()}
         intervals = {
             key: Intervals(*map(np.array, parts)) for key, parts in notes["intervals"].items()
@@ -73,9 +67,10 @@ def look_ahead(
     panel: Panel, scales: Scales, predictors: Predictors, name: str, intervals: Intervals
 ) -> Outlook:
     horizon, count = len(intervals.by_step), len(panel.names)
+    scales = scales.patched(Scales.of(panel.values, 1))  # for series that training never saw
     series = Series(panel.values, scales, predictors.lookback, horizon)
     newest = Origins(np.arange(count), np.full(count, len(panel)), len(panel))
-    pasts = [series.past(chunk) for chunk in newest.chunks(WINDOWS_AT_ONCE)]
+    pasts = [series.past(chunk) for chunk in newest.chunks()]
     return Outlook(
         panel.names,
         panel.calendar,

@@ -10,19 +10,12 @@ import torch
 
 from seqlab.tasks.forecast import simple
 from seqlab.tasks.forecast.network import WindowForecaster
+from seqlab.tasks.forecast.simple import LINEAR, TREND
 from seqlab.tasks.forecast.windows import Origins, Series
 
-NETWORK, LAST, NAIVE, LINEAR, TREND = (
-    "network",
-    "last value",
-    "seasonal naive",
-    "linear",
-    "seasonal trend",
-)
-BASELINES = (LAST, NAIVE, LINEAR)
+NETWORK = "network"
 BLENDS = (f"{NETWORK} + {LINEAR}", f"{NETWORK} + {TREND}", f"{NETWORK} + {LINEAR} + {TREND}")
 """Plain averages: weights fitted on a short validation span mostly fit its noise."""
-WINDOWS_AT_ONCE = 512
 LEVELS = np.linspace(0, 1, 201)
 
 
@@ -30,6 +23,13 @@ LEVELS = np.linspace(0, 1, 201)
 class Predictors:
     network: WindowForecaster
     matrices: Mapping[str, np.ndarray]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.matrices, NETWORK]
+
+    def with_linear(self, matrix: np.ndarray) -> "Predictors":
+        return Predictors(self.network, {**self.matrices, LINEAR: matrix})
 
     @property
     def lookback(self) -> int:
@@ -41,11 +41,10 @@ class Predictors:
         parts = {part for name in names for part in name.split(" + ")}
         made = {part: simple.apply(self.matrices[part], past) for part in parts - {NETWORK}}
         if NETWORK in parts:
-            recent = torch.from_numpy(past[:, -self.network.straight.in_features :])
-            made[NETWORK] = (
-                self.network(recent.to(self.network.straight.weight.device)).cpu().numpy()
-            )
-        return {name: np.mean([made[part] for part in name.split(" + ")], axis=0) for name in names}
+            straight = self.network.straight
+            recent = torch.from_numpy(past[:, -straight.in_features :]).to(straight.weight.device)
+            made[NETWORK] = self.network(recent).cpu().numpy()
+        return {name: np.mean([made[p] for p in name.split(" + ")], axis=0) for name in names}
 
 
 class Intervals(NamedTuple):
@@ -57,32 +56,30 @@ class Intervals(NamedTuple):
 
     @classmethod
     def fit(cls, predictors: Predictors, name: str, series: Series, origins: Origins) -> Self:
-        errors = []
-        for chunk in (
-            origins.spread(max(200, 500_000 / series.horizon)).spread(4000).chunks(WINDOWS_AT_ONCE)
-        ):
+        parts = []
+        for chunk in origins.spread(np.clip(500_000 / series.horizon, 200, 4000)).chunks():
             past = series.past(chunk)
             error = predictors(past, [name])[name] - series.future(chunk)
-            errors.append(error / restlessness(past))
-        signed = np.concatenate(errors)
-        table = pd.DataFrame(np.abs(signed))
-        # Neighbouring steps share their evidence, and a later step is never surer than an earlier.
-        typical = table.quantile(0.7).where(table.count() >= table.count().max() / 4)
-        reached = int(typical.notna().to_numpy().nonzero()[0][-1]) + 1
-        typical = (
-            typical.rolling(1 + series.horizon // 6, center=True, min_periods=1).mean().cummax()
-        )
-        beyond = (
-            np.maximum(1, np.arange(1, series.horizon + 1) / reached) ** 0.5
-        )  # as a random walk
-        by_step = typical.ffill().bfill().to_numpy() * beyond + 1e-9
-        ratios = (table.to_numpy() / by_step).ravel()
+            parts.append(error / restlessness(past))
+        errors = np.concatenate(parts)
+        by_step = _typical_by_step(pd.DataFrame(np.abs(errors)))
         # Few independent errors understate the next ones, as Student's t is wider than a normal.
         span = (origins.end - origins.times.min()) * len(np.unique(origins.series)) ** 0.5
-        return cls(by_step, np.nanquantile(ratios, LEVELS) * (1 + 1.5 / _independent(signed, span)))
+        caution = 1 + 1.5 / _independent(errors, span)
+        return cls(by_step, caution * np.nanquantile(np.abs(errors) / by_step, LEVELS))
 
     def half_width(self, past: np.ndarray, level: float) -> np.ndarray:
         return restlessness(past) * self.by_step * np.interp(level / 100, LEVELS, self.by_level)
+
+
+def _typical_by_step(sizes: pd.DataFrame) -> np.ndarray:
+    """Neighbouring steps share their evidence, and a later step is never surer than an earlier."""
+    horizon, counts = sizes.shape[1], sizes.count()
+    typical = sizes.quantile(0.7).where(counts >= counts.max() / 4)
+    reached = 1 + np.flatnonzero(typical.notna())[-1]
+    smooth = typical.rolling(1 + horizon // 6, center=True, min_periods=1).mean().cummax()
+    beyond = np.maximum(1, np.arange(1, horizon + 1) / reached) ** 0.5  # as in a random walk
+    return smooth.ffill().bfill().to_numpy() * beyond + 1e-9
 
 
 def _independent(errors: np.ndarray, span: float) -> float:

@@ -66,7 +66,8 @@ def seasons(panel: Panel, settings: Settings, rows: int) -> list[int]:
 
 def trend_window(rows: int, horizon: int, season: int) -> int:
     """How far back the seasonal trend may look."""
-    return max(season, min(2 * rows // 3, max(8 * season, 4 * horizon), max(2000, 2 * season)))
+    wanted = min(max(8 * season, 4 * horizon, 32), max(2000, 2 * season))
+    return max(season, min(2 * rows // 3, wanted))
 
 
 def window(rows: int, horizon: int, season: int) -> int:

@@ -8,6 +8,8 @@ import torch
 
 from seqlab.tasks.forecast.windows import Origins, Series
 
+LAST, NAIVE, LINEAR, TREND = "last value", "seasonal naive", "linear", "seasonal trend"
+BASELINES = (LAST, NAIVE, LINEAR)
 LONGEST_CYCLE = 800  # periods; the matrices grow with it
 MOST_HARMONICS = 12
 RIDGES = (1e-6, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)  # times the inputs' variance
@@ -31,7 +33,7 @@ def error(matrix: np.ndarray, past: np.ndarray, future: np.ndarray) -> float:
 def choose_season(series: Series, origins: Origins, seasons: Sequence[int]) -> int:
     """The cycle whose repetition forecasts best. A longer one must be clearly better."""
     origins = origins.spread(500)
-    if len(seasons) < 2 or not len(origins.times):
+    if len(seasons) < 2 or not origins.count:
         return seasons[0] if seasons else 1
     past, future = series.past(origins, max(seasons)), series.future(origins)
     errors = [error(naive(season, series.horizon), past, future) for season in seasons]
@@ -44,14 +46,15 @@ def find_cycle(values: np.ndarray) -> list[int]:
     """Where there is no calendar: the first lag at which the changes clearly repeat, if any."""
     changes = np.nan_to_num(np.diff(values[:200, -20_000:], axis=1))
     changes -= changes.mean(1, keepdims=True)
+    changes /= changes.std(1, keepdims=True) + 1e-12
     length = changes.shape[1]
-    power = np.abs(np.fft.rfft(changes / (changes.std(1, keepdims=True) + 1e-12), 2 * length)) ** 2
-    likeness = np.fft.irfft(power.mean(0))[: min(length // 3 + 2, LONGEST_CYCLE)] / length
-    inner = likeness[2:-1]
-    peaks = np.flatnonzero(
-        (inner > likeness[1:-2]) & (inner >= likeness[3:]) & (inner > max(0.2, 3 / length**0.5))
-    )
-    return [2 + int(peaks[inner[peaks] >= 0.9 * inner[peaks].max()][0])] if len(peaks) else []
+    power = np.abs(np.fft.rfft(changes, 2 * length)) ** 2
+    autocorrelation = np.fft.irfft(power.mean(0))[: min(length // 3 + 2, LONGEST_CYCLE)] / length
+    before, here, after = autocorrelation[1:-2], autocorrelation[2:-1], autocorrelation[3:]
+    peaks = np.where((here > before) & (here >= after), here, 0)
+    if peaks.max(initial=0) < max(0.2, 3 / length**0.5):
+        return []
+    return [2 + int(np.argmax(peaks >= 0.9 * peaks.max()))]
 
 
 def seasonal_trend(
@@ -67,11 +70,8 @@ def seasonal_trend(
         for slope, half_life in product((False, True), (0.7 * cycle, 2 * cycle, 8 * cycle)):
             fitted, surprise = _curve(length, series.horizon, seasons[:count], slope, half_life)
             for fading in (0.0, 0.7, 0.97):  # how the latest surprise carries into the forecast
-                matrices.append(
-                    (
-                        fitted + surprise[:, None] * fading ** np.arange(1, series.horizon + 1)
-                    ).astype(np.float32)
-                )
+                carried = surprise[:, None] * fading ** np.arange(1, series.horizon + 1)
+                matrices.append((fitted + carried).astype(np.float32))
     return min(matrices, key=lambda matrix: error(matrix, past, future))
 
 
@@ -81,11 +81,8 @@ def _curve(
     """Weighted least squares, as a matrix that extends the curve and a vector that gives the last
     value's distance from it."""
     time = np.arange(-length, horizon) + 1.0
-    rates = {
-        k / season
-        for season in seasons
-        for k in range(1, min(season // 2, MOST_HARMONICS if season < 100 else 4) + 1)
-    }
+    harmonics = {s: min(s // 2, MOST_HARMONICS if s < 100 else 4) for s in seasons}
+    rates = {k / season for season, most in harmonics.items() for k in range(1, most + 1)}
     waves = [wave(2 * np.pi * rate * time) for rate in sorted(rates) for wave in (np.sin, np.cos)]
     basis = np.stack([np.ones_like(time), *[time / length] * slope, *waves], axis=1)
     weighted = basis[:length].T * 0.5 ** (-time[:length] / half_life)
@@ -97,13 +94,10 @@ def ridge(
     series: Series, origins: Origins, length: int, strengths: Sequence[float]
 ) -> list[np.ndarray]:
     """Ridge regression from a window, less its mean, to the horizon: a matrix for each strength."""
-    origins = origins.spread(
-        np.clip(2 * FLOPS / (length * (length + series.horizon)), 2000, 50_000)
-    )
-    past, future = (
-        torch.from_numpy(series.past(origins, length)),
-        torch.from_numpy(series.future(origins)),
-    )
+    affordable = 2 * FLOPS / (length * (length + series.horizon))
+    origins = origins.spread(np.clip(affordable, 2000, 50_000))
+    past = torch.from_numpy(series.past(origins, length))
+    future = torch.from_numpy(series.future(origins))
     level = past.mean(1, keepdim=True)
     # A missing outcome is given the window's mean, which pulls the fit only towards caution.
     inputs, outcomes = past - level, (future - level).nan_to_num()
@@ -111,8 +105,7 @@ def ridge(
     moments = axes.T @ (inputs.T @ outcomes).double()
     matrices = []
     for strength in strengths:
-        weights = axes @ (
-            moments / (variances.clamp(min=0) + strength * variances.mean() + 1e-9)[:, None]
-        )
+        damped = variances.clamp(min=0) + strength * variances.mean() + 1e-9
+        weights = axes @ (moments / damped[:, None])
         matrices.append((weights - weights.mean(0) + 1 / length).float().numpy())
     return matrices

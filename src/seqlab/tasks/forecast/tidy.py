@@ -61,7 +61,7 @@ def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFram
     times = rows.index.get_level_values(1).to_numpy()[repeated]
     when = pd.DatetimeIndex(times.astype("datetime64[s]"))
     is_clock_change = (
-        (when.dayofweek == 6) & when.hour.isin([1, 2, 3]) & when.month.isin([3, 4, 10, 11])
+        (when.day_of_week == 6) & when.hour.isin([1, 2, 3]) & when.month.isin([3, 4, 10, 11])
     )
     if not is_clock_change.all():
         first = int(np.argmin(is_clock_change))

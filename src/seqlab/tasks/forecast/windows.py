@@ -3,6 +3,7 @@
 An origin is the first period of a forecast: the window is what lies before it.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 LOG_EVIDENCE = 0.03  # nats a step, by which logarithms must make the changes more alike
+WINDOWS_AT_ONCE = 512
 FARTHEST = 1e6  # standard deviations; further would overflow when squared in fp32
 
 
@@ -61,33 +63,36 @@ class Scales(NamedTuple):
         return ((values - self.centre[:, None]) / self.spread[:, None]).clip(-FARTHEST, FARTHEST)
 
     def back(self, scaled: np.ndarray, series: np.ndarray) -> np.ndarray:
-        values, logs = (
-            scaled * self.spread[series, None] + self.centre[series, None],
-            self.is_log[series].astype(bool),
-        )
+        values = scaled * self.spread[series, None] + self.centre[series, None]
+        logs = self.is_log[series].astype(bool)
         values[logs] = np.exp(values[logs].clip(max=100))
         return values
 
 
-class Origins(NamedTuple):
+@dataclass(frozen=True)
+class Origins:
     series: np.ndarray
     times: np.ndarray
     end: int
     """The period from which the truth may not be looked at."""
+
+    @property
+    def count(self) -> int:
+        return len(self.times)
 
     def take(self, rows: slice | np.ndarray) -> "Origins":
         return Origins(self.series[rows], self.times[rows], self.end)
 
     def spread(self, most: float) -> "Origins":
         """At most this many, drawn evenly but not in step with any season."""
-        if len(self.times) <= most:
+        if self.count <= most:
             return self
-        return self.take(
-            np.sort(np.random.default_rng(0).choice(len(self.times), int(most), replace=False))
-        )
+        rows = np.random.default_rng(0).choice(self.count, int(most), replace=False)
+        return self.take(np.sort(rows))
 
-    def chunks(self, size: int) -> list["Origins"]:
-        return [self.take(slice(start, start + size)) for start in range(0, len(self.times), size)]
+    def chunks(self) -> list["Origins"]:
+        starts = range(0, self.count, WINDOWS_AT_ONCE)
+        return [self.take(slice(start, start + WINDOWS_AT_ONCE)) for start in starts]
 
 
 class Series:
@@ -100,12 +105,9 @@ class Series:
         # A gap takes the value before it. The time before a series starts takes its first value,
         # which no origin precedes.
         filled = pd.DataFrame(scaled.T).ffill().bfill().fillna(0).to_numpy(np.float32).T
-        self.filled = np.ascontiguousarray(
-            np.pad(filled, ((0, 0), (lookback, horizon)), mode="edge")
-        )
-        self.raw, self.scaled = (
-            np.pad(v, ((0, 0), (0, horizon)), constant_values=np.nan) for v in (values, scaled)
-        )
+        self.filled = np.pad(np.ascontiguousarray(filled), ((0, 0), (lookback, 0)), mode="edge")
+        self.raw = np.pad(values, ((0, 0), (0, horizon)), constant_values=np.nan)
+        self.scaled = np.pad(scaled, ((0, 0), (0, horizon)), constant_values=np.nan)
         self.never_negative = ~np.logical_or.accumulate(values < 0, axis=1)
 
     def origins(self, start: int, end: int, history: int = 1, whole: bool | None = None) -> Origins:
@@ -123,15 +125,13 @@ class Series:
 
     def past(self, origins: Origins, length: int | None = None) -> np.ndarray:
         length = length or self.lookback
-        return sliding_window_view(self.filled, length, 1)[
-            origins.series, origins.times + self.lookback - length
-        ]
+        windows = sliding_window_view(self.filled, length, 1)
+        return windows[origins.series, origins.times + self.lookback - length]
 
     def future(self, origins: Origins, raw: bool = False) -> np.ndarray:
         """What happened, with NaN where it is unknown or may not be looked at."""
-        values = sliding_window_view(self.raw if raw else self.scaled, self.horizon, 1)[
-            origins.series, origins.times
-        ]
+        windows = sliding_window_view(self.raw if raw else self.scaled, self.horizon, 1)
+        values = windows[origins.series, origins.times]
         values[origins.times[:, None] + np.arange(self.horizon) >= origins.end] = np.nan
         return values
 

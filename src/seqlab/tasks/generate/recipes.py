@@ -8,11 +8,12 @@ import numpy as np
 from seqlab import models
 from seqlab.config import Settings
 from seqlab.data.batches import Rows
-from seqlab.data.tokenizer import Kind, Tokenizer
+from seqlab.data.tokenizer import LARGEST_ALPHABET, Kind, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.generate.classic import FIRST_STEPS, RECURRENT, classic_plan
 from seqlab.tasks.generate.corpus import Corpus, characters, subsample
+from seqlab.training.tuning import Pace
 
 MOST_WORDS = 50_000
 MOST_CHARACTERS = 8192
@@ -35,15 +36,15 @@ def train_tokenizer(corpus: Corpus, settings: Settings, work: float) -> Tokenize
     """BPE with a vocabulary that the text and budget can fill, unless characters are better."""
     total = characters(corpus.training)
     sample = "".join(subsample(corpus.training, corpus.layout, 100_000))
-    is_logographic = len(set(sample)) > 500
+    is_logographic = len(set(sample)) > LARGEST_ALPHABET
     is_spelling = corpus.layout != "prose" and total / len(corpus.training) < SHORT_ITEM
     by_character = settings.recipe == "classic" or is_logographic or is_spelling or total < 10_000
     kind: Kind = settings.tokenizer or ("char" if by_character else "bpe")
     # The head costs as much as the blocks at about 4,000 tokens, so a short run wants fewer.
     useful = min(0.85 * total**0.58, 650 * work**0.4)
-    merged = (
-        int(np.clip(128 * round(useful / 128), 384, 8192)) + 2 * len(set(sample)) * is_logographic
-    )
+    merged = int(np.clip(128 * round(useful / 128), 384, 8192))
+    if is_logographic:  # each character takes up to two merges of bytes
+        merged += 2 * len(set(sample))
     size = settings.vocab or {"bpe": merged, "char": MOST_CHARACTERS, "word": MOST_WORDS}[kind]
     return Tokenizer.train(kind, corpus.training, size)
 
@@ -71,30 +72,26 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
     step_tokens = np.clip(min(4 * tokens**0.5, 900 * work**0.3), 256, 16_384)
     batch = settings.batch or max(1, round(step_tokens / example))
     steps_a_pass = max(1.0, tokens / (batch * example))
-
     cost = _body(shape.width, shape.layers) + shape.width * tokenizer.size
     cost += ELEMENTWISE * shape.width * shape.layers
-    passes = settings.epochs or work * PARAMETER_TOKENS_A_SECOND / cost / tokens
-    passes = settings.steps / steps_a_pass if settings.steps else min(passes, MOST_PASSES)
-    # 0 where each example is seen only a few times, and 1 or more where overfitting is the limit.
-    # Words reach it sooner, since most of them are rare.
-    safe_passes, most = (1.5, 1.6) if tokenizer.kind == "word" else (3.5, 1)
-    caution = float(np.clip(most * math.log(passes / safe_passes) / math.log(7 * most), 0, most))
+    affordable = min(work * PARAMETER_TOKENS_A_SECOND / cost / tokens, MOST_PASSES)
+    pace = Pace.expected(settings, steps_a_pass, affordable)
+
+    by_word = tokenizer.kind == "word"  # most words are rare, and so are soon overfitted
+    caution = 1.6 * pace.caution(1.5, 17) if by_word else pace.caution(3.5, 25)
     if model in FIRST_STEPS[:-1]:
         caution = 0.0  # too weak to memorise anything
-    rates = _rates(model, settings.width or shape.width, passes * steps_a_pass)
-    # Weight decay makes a model forget; it does best remembering the last few passes.
-    memory = min(0.9 * safe_passes * steps_a_pass, max(600, passes * steps_a_pass / 2))
-    decay = 0.0 if model == "bigram" else round(float(np.clip(1 / (rates.lr * memory), 0.01, 1)), 3)
+    rates = _rates(model, settings.width or shape.width, pace.haste(2.2))
+    decay = pace.weight_decay(rates.lr, 1.35 if by_word else 3.15, most=1)
+    is_table = model == "bigram"
     return Plan(
         shape=replace(shape, context=context, dropout=round(0.2 * caution, 2)),
-        optimization=replace(rates, weight_decay=decay),
+        optimization=replace(rates, weight_decay=0 if is_table else decay),
         batch=batch,
         steps=max(200, round(MOST_PASSES * steps_a_pass)),
-        tied=0.1 * (tokenizer.kind == "word" and model not in (*RECURRENT, "bigram")),
-        token_splits=round(0.03 + 0.07 * caution, 3)
-        * (tokenizer.kind == "bpe" and model != "bigram"),
-        token_dropout=round(0.08 * caution, 3) * (not items),
+        tied=0.1 if by_word and not is_table and model not in RECURRENT else 0,
+        token_splits=0 if tokenizer.kind != "bpe" or is_table else round(0.03 + 0.07 * caution, 3),
+        token_dropout=0 if items else round(0.08 * caution, 3),
     )
 
 
@@ -113,34 +110,26 @@ def _shape(model: str, tokens: int, work: float) -> Shape:
     )  # fmt: skip
     if model in RECURRENT:  # one wide layer, on many short windows: positions go one at a time
         hidden = 32 * round(math.sqrt(_body(width, layers) / 4) / 32)
-        return replace(
-            shape, width=hidden // 2, hidden=hidden, layers=1, heads=1, context=context // 2
-        )
-    if model == "tcn":
+        one_layer = replace(shape, width=hidden // 2, hidden=hidden, layers=1, heads=1)
+        return replace(one_layer, context=context // 2)
+    if model == "tcn":  # four blocks reach back 60 positions
         return replace(shape, layers=min(layers + 1, 4), context=64)
-    if model in ("gpt", "transformer"):
-        return replace(
-            shape,
-            hidden=3 * width,
-            layers=max(2, layers - 1),
-            heads=4,
-            context=min(context, 64 if work < 200 else 256),
-        )
+    if model in ("gpt", "transformer"):  # absolute positions take long to learn, so keep them few
+        context = min(context, 64) if work < 200 else context
+        return replace(shape, hidden=3 * width, layers=max(2, layers - 1), heads=4, context=context)
     if model in FIRST_STEPS:
-        return replace(
-            shape, layers=1, hidden=4 * width, heads=1 if model == "attention" else 4, context=32
-        )
+        heads = 1 if model == "attention" else 4
+        return replace(shape, layers=1, hidden=4 * width, heads=heads, context=32)
     return shape
 
 
-def _rates(model: str, width: int, steps: float) -> Optimization:
+def _rates(model: str, width: int, haste: float) -> Optimization:
     if model == "bigram":
         return Optimization(muon=False, lr=0.2, embedding_lr=0.2, betas=(0.9, 0.999))
     if model in ("gru", "lstm"):
         return Optimization(lr=0.03, other_lr=0.012)
     if model == "rnn":
         return Optimization(lr=0.008, other_lr=0.008)
-    haste = float(np.clip((1000 / steps) ** 0.4, 0.6, 2.2))  # a short run needs longer strides
     # A wider head sums more terms, so each must move less (Yang et al. 2022).
     head = 0.5 / width * haste**1.3
     return Optimization(lr=0.015 * haste, embedding_lr=0.025 * haste, other_lr=head)

@@ -65,7 +65,11 @@ class TranslateJob(Job):
         }
         self.searcher = Searcher(self.network, self.tokenizer, **limits)
         self.facts = {"columns": pairs.columns, "limits": limits}
+        self._prepare_scoring()
 
+    def _prepare_scoring(self) -> None:
+        """Choose as many held-out pairs as there is time to validate on, and to translate."""
+        request, pairs, context = self.request, self.pairs, self.plan.shape.context
         count = request.allowance * PROBE_TOKENS_A_SECOND / self.targets.lengths.mean()
         every = max(1, round(len(pairs.held_out) / np.clip(count, 50, 2000)))
         self.probe = self._encoded(pairs.held_out[::every], context)
@@ -97,9 +101,8 @@ class TranslateJob(Job):
         room, rng = min(room, self.plan.shape.context), self.rng(step or 0)
         source = split_tokens(sources.padded(), room, self.tokenizer, chance, rng)
         target = split_tokens(targets.padded(), room + 1, self.tokenizer, chance, rng)
-        return self.network.loss(
-            self.tensor(source), self.tensor(target), self.plan.label_smoothing
-        )
+        smoothing = self.plan.label_smoothing
+        return self.network.loss(self.tensor(source), self.tensor(target), smoothing)
 
     def loss(self, step: int) -> Tensor:
         chosen = self.passes[step]
@@ -107,12 +110,10 @@ class TranslateJob(Job):
 
     def validate(self) -> float:
         sources, targets = self.probe
-        total = sum(
-            self._loss(sources[batch], targets[batch], None).item()
-            * (targets.lengths[batch] - 1).sum()
-            for batch in by_length(_longer(sources, targets), 2048)
-        )
-        return float(total / (targets.lengths - 1).sum())
+        counts, total = targets.lengths - 1, 0.0
+        for batch in by_length(_longer(sources, targets), 2048):
+            total += self._loss(sources[batch], targets[batch], None).item() * counts[batch].sum()
+        return float(total / counts.sum())
 
     def glimpse(self) -> str:
         source = next(iter(self.scored))
@@ -138,22 +139,16 @@ class TranslateJob(Job):
     def conclude(self, run: Run, history: History) -> dict[str, Any]:
         search = Search()
         with console.quietly():
-            outputs = [
-                ranked[0].text for ranked in self.searcher.candidates(list(self.scored), search)
-            ]
+            found = self.searcher.candidates(list(self.scored), search)
+        outputs = [ranked[0].text for ranked in found]
         neighbours = self.request.allowance * NEIGHBOURS_A_SECOND
-        scores = scoring.scores(outputs, self.scored, self.pairs.training, neighbours) | {
-            "beam": search.beam
-        }
+        scores = scoring.scores(outputs, self.scored, self.pairs.training, neighbours)
+        scores["beam"] = search.beam
         if len(self.scored) < len(self.references):
             scores["subsample"] = len(self.scored) / len(self.references)
-        lines = [
-            *how_it_ended(history),
-            *filter(None, [self.pairs.overlap]),
-            *scoring.verdict(scores),
-        ]
+        lines = [*how_it_ended(history), self.pairs.overlap, *scoring.verdict(scores)]
         examples = scoring.examples(outputs, self.scored)
-        return {"held_out": scores, "verdict": "\n".join(lines), "examples": examples}
+        return {"held_out": scores, "verdict": "\n".join(filter(None, lines)), "examples": examples}
 
 
 def _longer(sources: Rows, targets: Rows) -> np.ndarray:

@@ -61,28 +61,22 @@ class Searcher:
         if long := sum(len(parts) > 1 for parts in pieces):
             say(f"{long:,} texts are longer than the model can read, and are translated in pieces.")
         found = iter(self._search([piece for parts in pieces for piece in parts], search))
-        gap, results = " " * (" " in self.alphabet), []
-        for parts in pieces:
-            ranked = [next(found) for _ in parts]
-            best = [candidates[0] for candidates in ranked]
-            joined = Candidate(
-                gap.join(c.text for c in best), sum(c.score for c in best) / max(1, len(best))
-            )
-            results.append(ranked[0] if len(ranked) == 1 else [joined])
-        return results
+        return [self._joined([next(found) for _ in parts]) for parts in pieces]
+
+    def _joined(self, pieces: list[list[Candidate]]) -> list[Candidate]:
+        if len(pieces) == 1:
+            return pieces[0]
+        best, gap = [ranked[0] for ranked in pieces], " " if " " in self.alphabet else ""
+        score = sum(piece.score for piece in best) / max(1, len(best))
+        return [Candidate(gap.join(piece.text for piece in best), score)]
 
     def _pieces(self, text: str) -> list[str]:
         """Cut in two at the best seam nearest the middle, until every piece fits."""
-        if len(text) < 2 or (
-            len(text) < 32 * self.longest
-            and encode([text], self.tokenizer).lengths[0] <= self.longest
-        ):
-            return [text] * bool(text)
+        if len(text) < 2 or encode([text], self.tokenizer).lengths[0] <= self.longest:
+            return [text] if text else []
         middle = len(text) // 2
-        cuts = (
-            [m.end() for m in re.finditer(seam, text) if 0 < m.end() < len(text)] for seam in SEAMS
-        )
-        cut = min(next(filter(None, cuts), [middle]), key=lambda at: abs(at - middle))
+        by_seam = ([found.end() for found in re.finditer(seam, text[:-1])] for seam in SEAMS)
+        cut = min(next(filter(None, by_seam), [middle]), key=lambda at: abs(at - middle))
         return self._pieces(text[:cut].strip()) + self._pieces(text[cut:].strip())
 
     @torch.inference_mode()
@@ -96,12 +90,9 @@ class Searcher:
             source = rows[batch].padded()
             source = fitted(source, min(context, rounded(source.shape[1])))
             memory = self.network.encode(torch.from_numpy(source).to(device))
-            limits = torch.from_numpy(
-                np.minimum(context, self.growth * rows.lengths[batch] + 10).astype(int)
-            )
-            found = beam_search(
-                self._step, (*memory, None), limits.to(device), search.beam, search.length_penalty
-            )
+            longest = np.minimum(context, self.growth * rows.lengths[batch] + 10)
+            limits, state = torch.tensor(longest.astype(int), device=device), (*memory, None)
+            found = beam_search(self._step, state, limits, search.beam, search.length_penalty)
             for row, hypotheses in zip(batch, found, strict=True):
                 unfinished += not hypotheses[0].ended
                 # Different tokens can spell the same text; the best of them stands for it.
