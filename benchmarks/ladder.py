@@ -9,7 +9,7 @@ from harness import HERE, main, report, saved, scored, seqlab, shakespeare, time
 
 MAIN_MODELS = ("rnn", "gru", "lstm", "transformer", "tcn", "gpt")
 FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
-CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 30, "gpt": 3}
+CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 20, "gpt": 2}
 
 
 def on_shakespeare(model: str, seeds: range, *flags: object) -> None:
@@ -43,6 +43,10 @@ def tuned_30(seeds: range) -> None:
         on_shakespeare(model, seeds, "--time", 30)
 
 
+def gpt_60(seeds: range) -> None:
+    on_shakespeare("gpt", seeds, "--time", 60)
+
+
 def classic(seeds: range) -> None:
     """Steps a second, and the loss after the same steps, beside plain fp32 PyTorch."""
     train, val = shakespeare()
@@ -71,4 +75,4 @@ def wikitext(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(first_steps, bigram, tuned_15, tuned_30, classic, ptb, wikitext)
+    main(first_steps, bigram, tuned_15, tuned_30, gpt_60, classic, ptb, wikitext)

@@ -86,9 +86,8 @@ def ours(plan: Plan, steps: int, seed: int, train: str, val: str) -> dict[str, f
         options = {"model": plan.shape.model, "recipe": "classic", "steps": steps, "seed": seed}
         model = seqlab.train(train, val=val, out=out, quiet=True, **options)
         history = model.results["history"]
-        # Its time includes the ten validations and saves, which the plain loop does not make.
         loss = model.evaluate(val, window=plan.shape.context)["nats_per_char"]
-        return {"steps_a_second": steps / history["training_seconds"], "loss": loss}
+        return {"steps_a_second": steps / history["stepping_seconds"], "loss": loss}
 
 
 if __name__ == "__main__":

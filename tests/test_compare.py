@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from conftest import prose
 
 import seqlab
 from seqlab import SeqlabError, models
@@ -94,3 +95,11 @@ def test_the_notebook_runs_and_shows_progress_and_results(book, monkeypatch):
     assert pages.count("<progress") == len(models.BUILT_IN) and "<img" in pages
     assert "".join(output.get("text", "") for output in outputs).count("Held-out loss") == 12
     assert not [output for output in outputs if output.get("name") == "stderr"]
+
+
+def test_a_race_scores_all_of_the_held_out_text_whatever_the_budget(book, write, monkeypatch):
+    monkeypatch.setattr("seqlab.tasks.generate.job.SCORING_PARAMETER_TOKENS_A_SECOND", 1)
+    val = write("val.txt", prose(600, seed=1))
+    [entry] = seqlab.compare(book, val=val, models="bigram", steps=2, quiet=True)
+    assert seqlab.load(entry["run"]).evaluate()["subsample"] < 1
+    assert entry["characters"] == len(prose(600, seed=1))

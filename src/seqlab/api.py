@@ -26,9 +26,8 @@ CIRCUMSTANCES = ("out", "resume", "overwrite", "quiet", "device")
 
 def train(data: Data = None, **options: Any) -> Any:
     """Train a model on `data` and return it. The options are the flags of `seqlab train`."""
-    return load(
-        run_training(as_names(data), Settings.of(**options), Clock()), options.get("device")
-    )
+    settings = Settings.of(**options)
+    return load(run_training(as_names(data), settings, Clock()), settings.device)
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> Any:

@@ -3,6 +3,7 @@
 import base64
 import html
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,6 +43,8 @@ class Comparison(list[Scores]):
                 summary = {"seqlab_format": FORMAT, "models": comparison}
                 Run(path).write_json(SUMMARY, summary)
         if not comparison.curves:
+            with suppress(OSError):
+                path.rmdir()
             raise SeqlabError(f"No model could be trained. {comparison[0]['error']}") from failures[
                 0
             ]
@@ -51,18 +54,21 @@ class Comparison(list[Scores]):
 
     def _add(self, name: str, model: Model) -> None:
         results = model.results
-        history = results["history"]
+        history, scores = results["history"], results["held_out"]
+        if "subsample" in scores:  # its size depends on the model, so score all of it instead
+            with suppress(SeqlabError):  # a DataFrame cannot be read again
+                scores = model.score((), None, None)
         self.headline = model.headline
         self.curves[name] = history["checks"]
         about = {
             "parameters": results["parameters"],
             "steps": history["step"],
             "seconds": results["seconds"],
-            "steps_per_second": history["step"] / history["training_seconds"],
+            "steps_per_second": history["step"] / history["stepping_seconds"],
             "run": str(model.path),
             "sample": model.example(),
         }
-        self.append({"model": name} | results["held_out"] | about)
+        self.append({"model": name} | scores | about)
 
     def _plot(self) -> None:
         from seqlab.plots import learning_curves

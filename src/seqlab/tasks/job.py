@@ -16,7 +16,7 @@ from seqlab.plan import Plan
 from seqlab.run import TOKENIZER, Run
 from seqlab.tasks.model import parameters, read_tokenizer
 from seqlab.training.device import Hardware
-from seqlab.training.loop import History
+from seqlab.training.history import History
 
 SECONDS_A_STEP = 0.04  # a typical step, to plan a run whose length is given in steps
 
@@ -140,13 +140,3 @@ class Job(ABC):
             f"batch {self.plan.batch}, dropout {shape.dropout:g}, "
             f"weight decay {self.plan.optimization.weight_decay:g}; on {self.hardware}."
         )
-
-
-def how_it_ended(history: History) -> list[str]:
-    """A line for the verdict, if training stopped early or earlier weights were kept."""
-    lines = []
-    if history.ending != "budget":
-        lines.append(f"Stopped early, at step {history.step:,}: there was nothing more to gain.")
-    if history.best_step < history.step:
-        lines.append(f"Kept the weights of step {history.best_step:,}, which scored best.")
-    return lines

@@ -5,8 +5,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from typing import Literal, Protocol
+from dataclasses import asdict
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -17,14 +17,12 @@ from seqlab.plan import Plan
 from seqlab.run import CHECKPOINT, WEIGHTS, Run
 from seqlab.training.budget import Budget, Clock, rate
 from seqlab.training.device import Hardware
+from seqlab.training.history import History
 from seqlab.training.optimizer import Optimizer
+from seqlab.training.reporter import Reporter
 
 CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
-PATIENCE = 3  # checks in a row that must be clearly worse than the best, to stop early
-CLEARLY = 1.02
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
-GLIMPSE_EVERY = 8.0  # seconds
-SHOW_EVERY = 0.25  # seconds; reading the loss makes the CPU wait for a GPU
 
 
 class Trainable(Protocol):
@@ -47,23 +45,6 @@ class Trainable(Protocol):
         """Seconds to leave for the verdict, given how long `validate` takes."""
 
 
-@dataclass
-class History:
-    """What has happened so far. With the tensors, it is all that a checkpoint holds."""
-
-    step: int = 0
-    seconds: float = 0.0
-    """On the run's clock."""
-    began: float | None = None
-    """The clock when training began."""
-    training_seconds: float = 0.0
-    checks: list[dict[str, float]] = field(default_factory=list)
-    next_check: int = 1
-    best_step: int = 0
-    best_loss: float = math.inf
-    ending: Literal["budget", "converged", "overfitting"] = "budget"
-
-
 class Trainer:
     """Trains a task's network, and leaves its best weights in the network and in the run."""
 
@@ -77,8 +58,7 @@ class Trainer:
         self.history = History()
         self.recent: list[Tensor] = []  # losses that have not been read yet
         self.smoothed: float | None = None
-        self.saved_at = self.shown_at = self.glimpsed_at = 0.0
-        self.estimated = False
+        self.saved_at = 0.0
         if run.has(CHECKPOINT):
             self._restore()
 
@@ -87,19 +67,22 @@ class Trainer:
         budget = self._budget()
         checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
         with _signals() as stop, console.progress() as show:
+            reporter = Reporter(show, budget, self._glimpse)
             while (done := budget.done(history.step)) < 1:
                 if done * checks >= history.next_check:
                     history.next_check = int(done * checks) + 1
                     self._check()
-                    if self.seconds is not None and self._is_overfitting():
+                    if self.seconds is not None and history.is_overfitting():
                         history.ending = "overfitting"
                         break
                     self._save()
                 self._step(rate(history.step, done, plan.optimization))
                 if stop.is_set():
                     self._interrupt()
-                if self.clock() - self.shown_at > SHOW_EVERY:
-                    self._report(show, budget)
+                if reporter.is_due:
+                    reporter.report(history, self._training_loss())
+                if self.clock() - self.saved_at > SAVE_EVERY:
+                    self._save()
             else:
                 self._check()
                 if self.seconds is not None and history.step == plan.steps:
@@ -111,6 +94,7 @@ class Trainer:
         return history
 
     def _step(self, share_of_peak_rate: float) -> None:
+        before = self.clock()
         # Dropout is seeded by the step, so neither validation nor a resume can change it.
         _seed((self.seed * 1_000_003 + self.history.step) % 2**63, self.task.hardware.device)
         if not self.network.training:
@@ -121,15 +105,16 @@ class Trainer:
         self.optimizer.step(share_of_peak_rate)
         self.recent.append(loss.detach())
         self.history.step += 1
+        self.history.stepping_seconds += self.clock() - before
 
     def _budget(self) -> Budget:
         before = self.clock()
         loss = self._validate()
         validating = self.clock() - before
         if self.history.began is None:
-            self.history.began, self.history.best_loss = self.clock(), loss
-            self.history.checks.append({"step": 0, "seconds": self.clock(), "held_out": loss})
-        self.saved_at = self.glimpsed_at = self.shown_at = self.clock()
+            self.history.began = self.clock()
+            self.history.record(self.history.began, held_out=loss)
+        self.saved_at = self.clock()
         deadline = None
         if self.seconds is not None:
             deadline = self.seconds - validating - self.task.reserve(validating)
@@ -142,26 +127,14 @@ class Trainer:
         with torch.inference_mode(), self.task.hardware.autocast():
             return self._sane(self.task.validate())
 
-    def _check(self) -> None:
-        history, training, held_out = self.history, self._training_loss(), self._validate()
-        history.checks.append(
-            {
-                "step": history.step,
-                "seconds": self.clock(),
-                "training": training,
-                "held_out": held_out,
-            }
-        )
-        if held_out < history.best_loss:
-            history.best_step, history.best_loss = history.step, held_out
-            self.best = self._copy_of_weights()
+    def _glimpse(self) -> str | None:
+        self.network.eval()
+        return self.task.glimpse()
 
-    def _is_overfitting(self) -> bool:
-        """Whether the held-out loss has stayed worse than its best while the training loss fell."""
-        last = self.history.checks[1:][-PATIENCE:]
-        worse = [check["held_out"] > CLEARLY * self.history.best_loss for check in last]
-        # A loss that is high but falling again is recovering as the learning rate falls.
-        return sum(worse) == PATIENCE and last[-1]["held_out"] >= last[0]["held_out"]
+    def _check(self) -> None:
+        training, held_out = self._training_loss(), self._validate()
+        if self.history.record(self.clock(), training=training, held_out=held_out):
+            self.best = self._copy_of_weights()
 
     def _training_loss(self) -> float:
         if self.recent:
@@ -172,9 +145,8 @@ class Trainer:
         return self.smoothed or 0.0
 
     def _sane(self, loss: float) -> float:
-        """Stop the run if this loss is NaN, or far worse than before any training."""
-        checks = self.history.checks
-        if loss < (4 * checks[0]["held_out"] + 10 if checks else math.inf):
+        """Stop the run if this loss shows that it has diverged."""
+        if self.history.is_sane(loss):
             return loss
         self.run.write_tensors(WEIGHTS, self.best)
         raise SeqlabError(
@@ -183,26 +155,6 @@ class Trainer:
             f"lower --lr. {self.run.path} keeps the last good weights, from step "
             f"{self.history.best_step:,}."
         )
-
-    def _report(self, show: console.Update, budget: Budget) -> None:
-        now, step = self.clock(), self.history.step
-        done = budget.done(step)
-        left = console.duration((now - budget.began) * (1 - done) / done)
-        if self.seconds is None and not self.estimated:
-            console.say(f"{budget.steps:,} steps will take about {left}. Ctrl-C saves and stops.")
-            self.estimated = True
-        losses = (
-            f"loss {self._training_loss():.3f}, held-out {self.history.checks[-1]['held_out']:.3f}"
-        )
-        show(done, f"step {step:,}, {losses}, about {left} left")
-        self.shown_at = now
-        if now - self.glimpsed_at > max(GLIMPSE_EVERY, now / 3) and done < 0.8:
-            self.network.eval()
-            if glimpse := self.task.glimpse():
-                console.say(f"      {glimpse}")
-            self.glimpsed_at = now
-        if now - self.saved_at > SAVE_EVERY:
-            self._save()
 
     def _interrupt(self) -> None:
         # This extra validation is kept out of the history, which must not show the interruption.
@@ -228,14 +180,9 @@ class Trainer:
         self.clock.earlier = self.history.seconds
 
     def _live_tensors(self) -> dict[str, Tensor]:
-        parts = {
-            "now": self.network.state_dict(),
-            "best": self.best,
-            "optimizer": self.optimizer.state(),
-        }
-        return {
-            f"{part}.{name}": t for part, tensors in parts.items() for name, t in tensors.items()
-        }
+        now, optimizer = self.network.state_dict(), self.optimizer.state()
+        parts = {"now": now, "best": self.best, "optimizer": optimizer}
+        return {f"{part}.{name}": parts[part][name] for part in parts for name in parts[part]}
 
     def _copy_of_weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.network.state_dict().items()}

@@ -21,8 +21,8 @@ from seqlab.tasks.classify.linear import Linear, choose_ngrams
 from seqlab.tasks.classify.network import TextClassifier, encode
 from seqlab.tasks.classify.predictor import NgramModels, report_cuts
 from seqlab.tasks.classify.reading import Labelled
-from seqlab.tasks.job import Job, Request, how_it_ended
-from seqlab.training.loop import History
+from seqlab.tasks.job import Job, Request
+from seqlab.training.history import History
 
 BLEND_SHARE = 0.5  # of the budget, the most that the blend's linear models may take
 BASELINE_SHARE = 0.1
@@ -159,7 +159,7 @@ class ClassifyJob(Job):
         if scored is not self.examples.held_out:
             scores["subsample"] = len(scored) / len(self.examples.held_out)
         lines = [
-            *how_it_ended(history),
+            *history.notes(),
             self.examples.overlap,
             scoring.verdict(scores, self.blended),
         ]

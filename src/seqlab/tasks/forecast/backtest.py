@@ -37,16 +37,19 @@ class Backtest:
         figures = self.figures(name)
         return figures["mae_scaled"] + figures["mse_scaled"] ** 0.5
 
+    @property
+    def luck(self) -> float:
+        """The share by which one predictor can lead another by chance, in so few horizons."""
+        return min(0.25, 0.4 / self.horizons**0.5)
+
     def beats(self, name: str, other: str) -> bool:
-        """Whether the lead is steady in time, and more than luck gives in so few horizons."""
+        """Whether the lead is more than luck, and is steady through time."""
         used, key = self.counts > 0, KEYS.index("mae_scaled")
         ours, theirs = (self.sums[n][used, key] / self.counts[used] for n in (name, other))
         lead = theirs - ours
-        if len(lead) < 2:
+        if len(lead) < 2 or lead.mean() <= self.luck * theirs.mean() + 1e-5:
             return False
-        is_steady = lead.mean() > T_VALUE * lead.std(ddof=1) / len(lead) ** 0.5
-        luck = min(0.25, 0.4 / self.horizons**0.5) * theirs.mean() + 1e-5
-        return bool(is_steady and lead.mean() > luck)
+        return bool(lead.mean() > T_VALUE * lead.std(ddof=1) / len(lead) ** 0.5)
 
 
 def backtest(
@@ -79,11 +82,10 @@ def backtest(
 
 
 def winner(validation: Backtest) -> str:
-    """The lowest loss; but the last value stands until something clearly beats it."""
+    """The lowest loss; but the last value stands until something beats it by more than luck."""
     # An average is the safer bet on new data, so each further part is worth a little.
     best = min(validation.sums, key=lambda name: validation.loss(name) * 0.995 ** name.count("+"))
-    exact = validation.loss(best) < 0.05 * validation.loss(LAST)
-    return best if exact or validation.beats(best, LAST) else LAST
+    return best if validation.loss(best) < (1 - validation.luck) * validation.loss(LAST) else LAST
 
 
 def scores(

@@ -16,8 +16,8 @@ from seqlab.tasks.forecast.predictors import BLENDS, NETWORK, Intervals, Predict
 from seqlab.tasks.forecast.reading import read_all
 from seqlab.tasks.forecast.simple import BASELINES, LINEAR
 from seqlab.tasks.forecast.windows import Origins, Scales, Series
-from seqlab.tasks.job import Job, Request, how_it_ended
-from seqlab.training.loop import History
+from seqlab.tasks.job import Job, Request
+from seqlab.training.history import History
 
 MOST_ORIGINS = 5_000_000
 WINDOWS_A_SECOND = 15_000  # in training, on hardware of speed 1
@@ -161,7 +161,7 @@ class ForecastJob(Job):
         newest = predictors.with_linear(self.refitted)
         outlook = look_ahead(self.panel, series.scales, newest, predictor, intervals[predictor])
         outlook.save(run, intervals)
-        lines = [*how_it_ended(history), *backtest.verdict(scores, series.horizon, chooses)]
+        lines = [*history.notes(), *backtest.verdict(scores, series.horizon, chooses)]
         first_rows = outlook.frame(backtest.LEVEL).head(5)
         examples = first_rows.to_string(index=False, float_format="{:.5g}".format)
         return {"held_out": scores, "verdict": "\n".join(lines), "examples": examples}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from seqlab.tasks.forecast.simple import LINEAR, TREND
 from seqlab.tasks.forecast.windows import Origins, Series
 
 NETWORK = "network"
-BLENDS = (f"{NETWORK} + {LINEAR}", f"{NETWORK} + {TREND}", f"{NETWORK} + {LINEAR} + {TREND}")
+BLENDS = tuple(
+    " + ".join(parts) for n in (2, 3) for parts in combinations((NETWORK, LINEAR, TREND), n)
+)
 """Plain averages: weights fitted on a short validation span mostly fit its noise."""
 LEVELS = np.linspace(0, 1, 201)
 

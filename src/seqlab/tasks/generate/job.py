@@ -19,9 +19,10 @@ from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.windows import Windows, encode
 from seqlab.tasks.generate.writer import Writer
-from seqlab.tasks.job import Job, Request, how_it_ended
+from seqlab.tasks.job import Job, Request
 from seqlab.tasks.model import parameters
-from seqlab.training.loop import CHECKS, History
+from seqlab.training.history import History
+from seqlab.training.loop import CHECKS
 
 # Nominal rates on hardware of speed 1, which keep the verdict within its allowance.
 NGRAM_CHARACTERS_A_SECOND = 4e6
@@ -59,9 +60,7 @@ class GenerateJob(Job):
             lambda plan: self._passes(plan).steps,
         )
         self.network = LanguageModel(self.plan, self.tokenizer.size).to(self.hardware.device)
-        self.writer = Writer(
-            self.network, self.tokenizer, self.facts["alphabet"], start, self.items
-        )
+        self.writer = Writer(self.network, self.tokenizer, alphabet, start, self.items)
         self.passes, context = self._passes(self.plan), self.plan.shape.context
         self.windows = Windows.over(self.texts, context)
         if self.items and (cut := np.count_nonzero(self.texts.lengths > context + 1)):
@@ -75,10 +74,8 @@ class GenerateJob(Job):
         """Batches of pieces of items; or, for prose, of the places where windows start."""
         context, seed, size = plan.shape.context, self.settings.seed, len(self.texts.tokens)
         if self.items:
-            lengths = room_for_splits(
-                Windows.over(self.texts, context).rows.lengths - 1, plan.token_splits
-            )
-            return Passes.by_length(lengths, plan.batch, seed)
+            targets = Windows.over(self.texts, context).rows.lengths - 1
+            return Passes.by_length(room_for_splits(targets, plan.token_splits), plan.batch, seed)
         steps = max(1, round(size / (plan.batch * context)))
         count, choices = steps * plan.batch, max(1, size - context - 1)
 
@@ -89,23 +86,22 @@ class GenerateJob(Job):
         return Passes(steps, seed, tile)
 
     def _prepare_scoring(self, scorer: Scorer) -> None:
-        corpus, allowance = self.corpus, self.request.allowance
+        """Choose as much held-out text as there is time to score, and score the baseline on it."""
+        self.scorer, corpus, allowance = scorer, self.corpus, self.request.allowance
         cost = parameters(self.network) - self.network.embedding.weight.numel() + 200_000
         tokens = allowance * self.hardware.speed * SCORING_PARAMETER_TOKENS_A_SECOND / cost
         per_token = characters(corpus.training) / len(self.texts.tokens)
-        overlap = 1 if self.items else 2
-        self.scorer = scorer
-        self.scored = subsample(
-            corpus.held_out, corpus.layout, max(8000, tokens * per_token / overlap)
-        )
-        self.baseline = scorer.baseline(
-            corpus.training, self.scored, allowance * NGRAM_CHARACTERS_A_SECOND
-        )
+        readings = 1 if self.items else 2  # windows on prose overlap by half
+        affordable = max(8000, tokens * per_token / readings)
+        self.scored = subsample(corpus.held_out, corpus.layout, affordable)
+        countable = allowance * NGRAM_CHARACTERS_A_SECOND
+        self.baseline = scorer.baseline(corpus.training, self.scored, countable)
+
         held_out = encode(self.scored, self.tokenizer, scorer.start, self.items)
-        probe_tokens = min(max(2000, 0.5 * tokens / CHECKS), MOST_PROBE_TOKENS)
+        probe_tokens = np.clip(0.5 * tokens / CHECKS, 2000, MOST_PROBE_TOKENS)
         self.probe = Windows.over(held_out, self.plan.shape.context).spread(probe_tokens)
         self.probes_in_verdict = (
-            1 + overlap * held_out.lengths.sum() / self.probe.rows.lengths.sum()
+            1 + readings * held_out.lengths.sum() / self.probe.rows.lengths.sum()
         )
         self.sample_length = int(np.clip(150 * allowance, 100, 400) * min(1, per_token / 2))
 
@@ -173,7 +169,7 @@ class GenerateJob(Job):
             samples = self._sample(4, self.sample_length)
         copied = verdict.copied_share(samples, corpus)
         lines = [
-            *how_it_ended(history),
+            *history.notes(),
             *verdict.against_baseline(scores),
             *corpus.notes,
             verdict.advice(history, training_loss, history.step / self.passes.steps),

@@ -7,7 +7,7 @@ import numpy as np
 from seqlab.tasks.generate.corpus import Corpus
 from seqlab.tasks.generate.ngram import MIXER
 from seqlab.tasks.model import Scores
-from seqlab.training.loop import History
+from seqlab.training.history import History
 
 COPIED_SPAN = 32  # bytes: about six English words, or eleven Chinese characters
 FEW_CHARACTERS = 2000

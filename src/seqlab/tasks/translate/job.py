@@ -12,13 +12,13 @@ from seqlab.data.tokenizer import alphabet_of
 from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
 from seqlab.run import TOKENIZER, Run
-from seqlab.tasks.job import Job, Request, how_it_ended
+from seqlab.tasks.job import Job, Request
 from seqlab.tasks.model import parameters
 from seqlab.tasks.translate import recipes, scoring
 from seqlab.tasks.translate.network import Seq2Seq
 from seqlab.tasks.translate.pairs import Pair, read_split, references
 from seqlab.tasks.translate.search import Searcher, encode
-from seqlab.training.loop import History
+from seqlab.training.history import History
 
 PROBE_TOKENS_A_SECOND = 1500  # of the allowance
 NEIGHBOURS_A_SECOND = 50_000
@@ -146,7 +146,7 @@ class TranslateJob(Job):
         scores["beam"] = search.beam
         if len(self.scored) < len(self.references):
             scores["subsample"] = len(self.scored) / len(self.references)
-        lines = [*how_it_ended(history), self.pairs.overlap, *scoring.verdict(scores)]
+        lines = [*history.notes(), self.pairs.overlap, *scoring.verdict(scores)]
         examples = scoring.examples(outputs, self.scored)
         return {"held_out": scores, "verdict": "\n".join(filter(None, lines)), "examples": examples}
 

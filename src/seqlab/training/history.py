@@ -1,0 +1,55 @@
+"""The record of a run's training."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+PATIENCE = 3  # checks in a row that must be clearly worse than the best, to stop early
+CLEARLY = 1.02
+
+
+@dataclass
+class History:
+    """What has happened so far. With the tensors, it is all that a checkpoint holds."""
+
+    step: int = 0
+    seconds: float = 0.0
+    """On the run's clock."""
+    began: float | None = None
+    """The clock when training began."""
+    training_seconds: float = 0.0
+    stepping_seconds: float = 0.0
+    """The same, less validation and saving."""
+    checks: list[dict[str, float]] = field(default_factory=list)
+    next_check: int = 1
+    best_step: int = 0
+    best_loss: float = math.inf
+    ending: Literal["budget", "converged", "overfitting"] = "budget"
+
+    def record(self, seconds: float, **losses: float) -> bool:
+        """Add a check, and say whether its `held_out` loss is the best so far."""
+        self.checks.append({"step": self.step, "seconds": seconds, **losses})
+        if is_best := losses["held_out"] < self.best_loss:
+            self.best_step, self.best_loss = self.step, losses["held_out"]
+        return is_best
+
+    def is_overfitting(self) -> bool:
+        """Whether the held-out loss has stayed clearly above its best, and is not coming back."""
+        last = [check["held_out"] for check in self.checks[1:][-PATIENCE:]]
+        return (
+            sum(loss > CLEARLY * self.best_loss for loss in last) == PATIENCE
+            and last[-1] >= last[0]
+        )
+
+    def is_sane(self, loss: float) -> bool:
+        """False for NaN, and for a loss far worse than before any training."""
+        return loss < (4 * self.checks[0]["held_out"] + 10 if self.checks else math.inf)
+
+    def notes(self) -> list[str]:
+        """Lines for the verdict, if training stopped early or earlier weights were kept."""
+        lines = []
+        if self.ending != "budget":
+            lines.append(f"Stopped early, at step {self.step:,}: there was nothing more to gain.")
+        if self.best_step < self.step:
+            lines.append(f"Kept the weights of step {self.best_step:,}, which scored best.")
+        return lines
