@@ -169,3 +169,10 @@ def test_resuming_and_moving(write, at_step):
     data.unlink()
     moved = seqlab.load(shutil.move("run", "moved"))
     pd.testing.assert_frame_equal(moved.forecast(plot="plot.png"), whole.forecast())
+
+
+def test_a_steady_cycle_and_plain_noise_each_get_their_own_interval():
+    frame = sales().assign(noise=np.random.default_rng(1).normal(size=600))
+    ahead = seqlab.train(frame, horizon=7, **QUICK).forecast()
+    widths = (ahead["upper"] - ahead["lower"]).groupby(ahead["series"]).mean()
+    assert widths.tolist() == pytest.approx([2.56, 2.56], rel=0.3)  # 80% of a unit normal

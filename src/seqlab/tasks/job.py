@@ -90,6 +90,7 @@ class Request:
 class Job(ABC):
     """A task's side of training. Creating one reads the data and makes every choice."""
 
+    loss_scale = 1.0
     network: nn.Module
     plan: Plan
     fingerprint: str

@@ -31,6 +31,8 @@ class Trainable(Protocol):
     network: nn.Module
     plan: Plan
     hardware: Hardware
+    loss_scale: float
+    """Brings `loss` to the units of `validate`, so that the two can be shown side by side."""
 
     def loss(self, step: int) -> Tensor:
         """The loss of this step's batch, which must depend only on the step and the seed."""
@@ -138,8 +140,9 @@ class Trainer:
 
     def _training_loss(self) -> float:
         if self.recent:
+            scale = self.task.loss_scale
             weight = 1.0 if self.smoothed is None else 1 - 0.95 ** len(self.recent)
-            mean = self._sane(torch.stack(self.recent).float().mean().item())
+            mean = self._sane(torch.stack(self.recent).float().mean().item() * scale)
             self.smoothed = weight * mean + (1 - weight) * (self.smoothed or 0.0)
             self.recent.clear()
         return self.smoothed or 0.0

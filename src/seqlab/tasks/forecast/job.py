@@ -151,7 +151,7 @@ class ForecastJob(Job):
         predictor = backtest.winner(tried) if chooses else NETWORK
         baseline = min((name for name in BASELINES if name in candidates), key=tried.loss)
         intervals = {
-            name: Intervals.fit(predictors, name, series, self.tried)
+            name: Intervals.fit(predictors, name, series, self.tried, self.season)
             for name in (predictor, baseline)
         }
         scores = backtest.scores(predictors, predictor, baseline, series, self.scored, intervals)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +82,8 @@ class Forecaster(Model):
             return Outlook.read(self.run)[1]
         series = self._series(self._training_data())
         validation = series.origins(*self.facts["bounds"][:2])
-        return {n: Intervals.fit(self.predictors, n, series, validation) for n in (NETWORK, LAST)}
+        fit = partial(Intervals.fit, series=series, origins=validation, season=self.facts["season"])
+        return {name: fit(self.predictors, name) for name in (NETWORK, LAST)}
 
     def build(self) -> WindowForecaster:
         return WindowForecaster(self.plan, self.facts["horizon"])

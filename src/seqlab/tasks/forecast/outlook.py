@@ -10,7 +10,7 @@ import torch
 from seqlab.run import OUTLOOK, Run
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.panel import Panel
-from seqlab.tasks.forecast.predictors import LEVELS, Intervals, Predictors, restlessness
+from seqlab.tasks.forecast.predictors import LEVELS, Intervals, Predictors
 from seqlab.tasks.forecast.windows import Origins, Scales, Series
 
 
@@ -76,7 +76,7 @@ def look_ahead(
         panel.calendar,
         panel.calendar.after(panel.ticks[-1], horizon),
         np.concatenate([predictors(past, [name])[name] for past in pasts]),
-        np.concatenate([restlessness(past) * intervals.by_step for past in pasts]),
+        np.concatenate([intervals.widths(past) for past in pasts]),
         intervals.by_level,
         np.stack(scales),
         np.where(series.never_negative[:, -1], 0, -np.inf),

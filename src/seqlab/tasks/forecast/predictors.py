@@ -56,23 +56,32 @@ class Intervals(NamedTuple):
 
     by_step: np.ndarray
     by_level: np.ndarray
+    lags: np.ndarray
 
     @classmethod
-    def fit(cls, predictors: Predictors, name: str, series: Series, origins: Origins) -> Self:
+    def fit(
+        cls, predictors: Predictors, name: str, series: Series, origins: Origins, season: int
+    ) -> Self:
+        # About half a horizon, and the same in whole seasons; both short beside the window.
+        lag = max(1, min((series.horizon + 1) // 2, series.lookback // 4))
+        lags = np.array([lag, min(season * -(-lag // season), max(1, series.lookback // 2))])
         parts = []
         for chunk in origins.spread(np.clip(500_000 / series.horizon, 200, 4000)).chunks():
             past = series.past(chunk)
             error = predictors(past, [name])[name] - series.future(chunk)
-            parts.append(error / restlessness(past))
+            parts.append(error / restlessness(past, lags))
         errors = np.concatenate(parts)
         by_step = _typical_by_step(pd.DataFrame(np.abs(errors)))
         # Few independent errors understate the next ones, as Student's t is wider than a normal.
         span = (origins.end - origins.times.min()) * len(np.unique(origins.series)) ** 0.5
         caution = 1 + 1.5 / _independent(errors, span)
-        return cls(by_step, caution * np.nanquantile(np.abs(errors) / by_step, LEVELS))
+        return cls(by_step, caution * np.nanquantile(np.abs(errors) / by_step, LEVELS), lags)
+
+    def widths(self, past: np.ndarray) -> np.ndarray:
+        return restlessness(past, self.lags) * self.by_step
 
     def half_width(self, past: np.ndarray, level: float) -> np.ndarray:
-        return restlessness(past) * self.by_step * np.interp(level / 100, LEVELS, self.by_level)
+        return self.widths(past) * np.interp(level / 100, LEVELS, self.by_level)
 
 
 def _typical_by_step(sizes: pd.DataFrame) -> np.ndarray:
@@ -91,6 +100,9 @@ def _independent(errors: np.ndarray, span: float) -> float:
     return max(1.0, span / errors.shape[1], span * (1 - likeness) / (1 + abs(likeness)))
 
 
-def restlessness(past: np.ndarray) -> np.ndarray:
-    """(windows, 1): the mean step, with a floor for a series that has been flat."""
-    return np.abs(np.diff(past[:, -500:], axis=1)).mean(1, keepdims=True) + 1e-3
+def restlessness(past: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """(windows, 1): the mean change over the lag that repeats best, so that a steady cycle does
+    not count as unrest. The floor is for a series that has been flat."""
+    past = past[:, -(500 + lags.max()) :]
+    changes = [np.abs(past[:, lag:] - past[:, :-lag]).mean(1, keepdims=True) for lag in lags]
+    return np.min(changes, axis=0) + 1e-3

@@ -55,6 +55,8 @@ class GenerateJob(Job):
             "longest": max(map(len, corpus.training)),
         }
         self.texts = encode(corpus.training, self.tokenizer, start, self.items)
+        if self.tokenizer.kind != "word":  # from a loss per token to one per character
+            self.loss_scale = float(1 / self.tokenizer.lengths[self.texts.tokens[:100_000]].mean())
         self.plan = saved or request.finish(
             recipes.plan(self.settings, self.texts, self.items, self.tokenizer, work),
             lambda plan: self._passes(plan).steps,

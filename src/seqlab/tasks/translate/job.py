@@ -75,7 +75,8 @@ class TranslateJob(Job):
         self.probe = self._encoded(pairs.held_out[::every], context)
         self.references = references(pairs.held_out)
         cost = VERDICT_COST * parameters(self.network) / (3 * recipes.PARAMETER_TOKENS_A_SECOND)
-        count = 1.5 * request.allowance * self.hardware.speed / cost / self.targets.lengths.mean()
+        self.seconds_a_source = cost * self.targets.lengths.mean() / self.hardware.speed
+        count = 1.5 * request.allowance / self.seconds_a_source
         every = max(1, round(len(self.references) / max(count, 100)))
         self.scored = dict(list(self.references.items())[::every])
 
@@ -134,7 +135,7 @@ class TranslateJob(Job):
         run.write(TOKENIZER, self.tokenizer.to_json().encode())
 
     def reserve(self, validation_seconds: float) -> float:
-        return 1.5 * self.request.allowance * min(1, len(self.scored) / 300) + 0.4
+        return len(self.scored) * self.seconds_a_source + 0.5
 
     def conclude(self, run: Run, history: History) -> dict[str, Any]:
         search = Search()

@@ -45,7 +45,7 @@ def train_tokenizer(pairs: Sequence[Pair], settings: Settings, work: float) -> T
     total = sum(map(len, texts))
     by_character = any(map(_is_unspaced, sides)) and all(map(_is_short, sides, alphabets))
     kind = settings.tokenizer or ("char" if by_character else "bpe")
-    useful = min(4 * total**0.5, 500 * work**0.4)
+    useful = min(4 * total**0.5, 720 * work**0.3)
     merged = int(np.clip(128 * round(useful / 128), 384, 16_000))
     merged += 2 * sum(n for n in alphabets if n > LARGEST_ALPHABET)  # two merges make a character
     spaced = [" " + text for text in texts] if kind == "bpe" else texts
@@ -79,7 +79,7 @@ def plan(
     cost = _body(*size) + width * tokenizer.size + 100_000
     affordable = min(work * PARAMETER_TOKENS_A_SECOND / cost / tokens, MOST_PASSES)
     pace = Pace.expected(settings, max(1.0, len(targets) / batch), affordable)
-    caution, haste = pace.caution(5, 40), pace.haste(1.5)
+    caution, haste = pace.caution(7, 45), max(0.9, pace.haste(1.5))
 
     hidden = 2 * width
     if model in RECURRENT:
