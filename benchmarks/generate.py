@@ -84,6 +84,7 @@ def other_texts(seeds: range) -> None:
     if novel.exists():
         texts["Romance of the Three Kingdoms"] = novel
     for label, path in texts.items():
+        # A window this long is cut to the model's context; it makes `eval` score everything.
         runs = (scored(trained(path, "--seed", s), "--window", 100_000) for s in seeds)
         report(f"{label}, 60 s", runs, "nats_per_char")
 

@@ -2,10 +2,14 @@
 
 import json
 import math
+import time
 from collections import Counter
 from itertools import pairwise
+from resource import RUSAGE_SELF, getrusage
 
-from harness import HERE, main, report, saved, scored, seqlab, shakespeare, timed, trained
+from harness import HERE, SCRATCH, main, report, saved, scored, seqlab, shakespeare, timed, trained
+
+import seqlab as library
 
 MAIN_MODELS = ("rnn", "gru", "lstm", "transformer", "tcn", "gpt")
 FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
@@ -60,6 +64,18 @@ def classic(seeds: range) -> None:
         report(f"seqlab {model}", (json.loads(run.out) for run in ours), "loss", "steps_a_second")
 
 
+def sampling(seeds: range) -> None:
+    """Four times the length should take four times as long, in the same memory."""
+    for model in (*FIRST_STEPS, *MAIN_MODELS, "hybrid"):
+        out = SCRATCH / f"sampling-{model}"
+        run, rates = library.train(model=model, steps=1, out=out, quiet=True), []
+        for length in (2000, 8000):
+            before = time.perf_counter()
+            run.generate(length=length)
+            rates.append(round(length / (time.perf_counter() - before)))
+        print(f"{model}: {rates} characters/s; peak {getrusage(RUSAGE_SELF).ru_maxrss >> 10} MB")
+
+
 def on_words(name: str) -> None:
     run = trained(name, "--tokenizer", "word", "--time", "20m")
     report(f"{name}, validation", [run], "perplexity")
@@ -75,4 +91,4 @@ def wikitext(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(first_steps, bigram, tuned_15, tuned_30, gpt_60, classic, ptb, wikitext)
+    main(first_steps, bigram, tuned_15, tuned_30, gpt_60, classic, sampling, ptb, wikitext)

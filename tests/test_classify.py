@@ -256,3 +256,18 @@ def test_ngrams_do_not_depend_on_neighbouring_texts(texts):
 def test_ngrams_are_words_signs_and_chinese_characters():
     assert Ngrams(1, 0).of(["It's GOOD, it's 很好"]).nnz == 6  # with the mark at each end
     assert Ngrams(2, 0).of(["a b a b"]).nnz == 3 + 4
+
+
+@pytest.mark.parametrize("header", ["text\n", ""])
+def test_a_table_of_one_column_gives_a_row_for_each_blank_too(cli, judge, write, header):
+    table = write("new.csv", f'{header}so awful\n\n""\nwell, how lovely\nit is plain\n')
+    rows = parsed(cli("classify", judge.path, table).out)[1:]
+    assert [row[0] for row in rows] == ["so awful", "", "", "well, how lovely", "it is plain"]
+
+
+def test_short_labels_merge_when_one_form_is_rare(write):
+    labels = ["no"] * 20 + ["No"] + ["Am", "AM"] * 10
+    rows = [
+        (f"text {name}", label) for name, label in zip(sorted(set(names())), labels, strict=False)
+    ]
+    assert examples(write("a.csv", as_csv(rows))).classes == ["no", "AM", "Am"]

@@ -150,6 +150,11 @@ def test_a_missing_value_code_is_not_data(read, capsys):
     assert read(["date,sales", *rows(values=[*VALUES[:5], 999, *VALUES[6:]])]).values[0, 5] == 999
 
 
+def test_two_codes_are_found_and_a_refund_is_kept(read):
+    assert np.isnan(read(rows(values=[*VALUES[:20], -999, -9999, 1000])).values).sum() == 2
+    assert read(rows(values=[*VALUES[:20], -200]), aggregate="sum").values[0, -1] == -200
+
+
 def test_transactions_are_summed_without_the_total_or_an_incomplete_week(read):
     days = pd.date_range("2021-01-04", periods=7 * 6 + 3).repeat(2)
     days = days[(days < "2021-01-18") | (days > "2021-01-24")]

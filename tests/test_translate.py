@@ -16,7 +16,7 @@ import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.config import Settings
 from seqlab.decoding.beam import beam_search
-from seqlab.tasks.translate import scoring
+from seqlab.tasks.translate import recipes, scoring
 from seqlab.tasks.translate.pairs import read_split
 from seqlab.tasks.translate.search import encode
 
@@ -224,3 +224,16 @@ def test_resuming_and_moving(write, at_step):
         moved.evaluate(as_files(write, numerals(9), "new"))["baseline"]["name"]
         == "copying the source"
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "kind"),
+    [
+        ("Monday the {}th of March 2020", "2020-03-{}", "char"),
+        ("knight{}", "N AY1 T {}", "char"),
+        ("I will see you at {} tomorrow", "Wir sehen uns morgen um {} Uhr", "bpe"),
+    ],
+)
+def test_the_tokenizer_follows_the_job(source, target, kind):
+    pairs = [(source.format(i), target.format(i)) for i in range(50)]
+    assert recipes.train_tokenizer(pairs, Settings(), work=10).kind == kind

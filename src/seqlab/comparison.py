@@ -40,7 +40,9 @@ class Comparison(list[Scores]):
                 comparison.append({"model": name, "error": f"{kind}{error}"})
                 console.say(f"{name} failed: {kind}{error}")
             if comparison.curves:
-                summary = {"seqlab_format": FORMAT, "models": comparison}
+                # A sample can quote the data, which a folder that may be shared must not.
+                entries = [{k: v for k, v in e.items() if k != "sample"} for e in comparison]
+                summary = {"seqlab_format": FORMAT, "models": entries}
                 Run(path).write_json(SUMMARY, summary)
         if not comparison.curves:
             with suppress(OSError):

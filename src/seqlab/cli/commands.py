@@ -208,7 +208,7 @@ def evaluate(
     baseline = scores["baseline"]
     rows = [["", "model", "baseline"]]
     for key, value in scores.items():
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) and not isinstance(value, bool):
             rows.append([key, _number(value), _number(baseline.get(key))])
     print(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
     if details := model.details(scores):

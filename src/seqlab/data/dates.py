@@ -66,7 +66,7 @@ def read_dates(cells: list[str], order: str | None, name: str) -> Dates:
             text = text.str.replace(pattern, replacement, regex=True).str.strip()
     is_iso = text.str.match(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+)?$").to_numpy(bool)
     seconds = np.full(len(text), NOT_A_DATE)
-    seconds[is_iso] = _seconds(pd.to_datetime(text[is_iso], format="ISO8601", errors="coerce"))
+    seconds[is_iso] = as_seconds(pd.to_datetime(text[is_iso], format="ISO8601", errors="coerce"))
     if not is_iso.all():
         seconds[~is_iso] = _ThreeParts(text[~is_iso]).seconds(order, name)
     return Dates(seconds[codes], offsets)
@@ -112,7 +112,7 @@ class _ThreeParts:
         misplaced = self.months.drop(columns=order.index("m")).notna().any(axis=1)
         possible = year.between(1000, 9999) & (month <= 12) & (day <= 31) & ~misplaced
         parts = pd.DataFrame({"year": year, "month": month, "day": day}).where(possible, np.nan)
-        return _seconds(pd.to_datetime(parts, errors="coerce") + self.time_of_day)
+        return as_seconds(pd.to_datetime(parts, errors="coerce") + self.time_of_day)
 
     def _read_the_only_way(self, name: str) -> np.ndarray:
         """Of the orders with the fewest impossible dates, the true one has no great gaps."""
@@ -140,8 +140,9 @@ def _some(text: pd.Series, pattern: str) -> bool:
     return any(re.search(pattern, cell) for cell in text.iloc[:: 1 + len(text) // 500])
 
 
-def _seconds(dates: pd.Series) -> np.ndarray:
-    return dates.to_numpy().astype("datetime64[s]").astype(np.int64)
+def as_seconds(dates: Any) -> np.ndarray:
+    """Any array of dates, as seconds since 1970."""
+    return np.asarray(dates).astype("datetime64[s]").astype(np.int64)
 
 
 def _monday(year: int, week: int) -> datetime.date:

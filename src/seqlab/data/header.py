@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import compress, zip_longest
+from statistics import median_low
 
 MOST_ROWS_ABOVE = 12
 NUMBER_OR_DATE = re.compile(
@@ -57,7 +58,7 @@ class _Profile:
         body = rows[min(MOST_ROWS_ABOVE, len(rows) // 2) :]
         columns = [[*filter(None, cells)] for cells in zip_longest(*body, fillvalue="")]
         self.names = names
-        self.width = Counter(map(_filled, body)).most_common(1)[0][0]
+        self.width = median_low(map(_filled, body))
         self.is_numeric = [_share_numeric(cells) > 0.8 for cells in columns]
         self.is_category = [2 * len(set(cells)) <= len(cells) for cells in columns]
         # Joined files repeat their header, which must not make its cells look like values.

@@ -45,10 +45,15 @@ def hold_out(
     return mask
 
 
-def overlap(held_out: Sequence[str], training: Sequence[str]) -> int:
-    """How many held-out texts have a twin in the training data."""
+def overlap_note(held_out: Sequence[str], training: Sequence[str], unit: str) -> str | None:
+    """A warning, if any held-out text has a twin in the training data."""
     known = set(twin_keys(training))
-    return sum(key in known for key in twin_keys(held_out))
+    if not (twins := sum(key in known for key in twin_keys(held_out))):
+        return None
+    return (
+        f"Overlap: {twins:,} of {len(held_out):,} held-out {unit} are also in the training data, "
+        "which flatters the score."
+    )
 
 
 def text_hash(text: str) -> int:

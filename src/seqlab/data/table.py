@@ -72,31 +72,50 @@ def read_table(path: Path, encoding: str | None, expected: Iterable[str | None] 
 
 
 def read_parts(
-    path: Path, encoding: str | None, expected: Iterable[str | None], size: int | None
+    path: Path,
+    encoding: str | None,
+    expected: Iterable[str | None],
+    size: int | None,
+    keep_blanks: bool = False,
 ) -> Iterator[Table]:
-    """The table, `size` rows at a time."""
+    """The table, `size` rows at a time. `keep_blanks` takes an empty row of a table with one
+    column for an empty cell."""
     cells = read_cells(path, encoding)
-    rows: Iterator[Row] = (row for row in cells.rows if any(map(str.strip, row[1])))
-    head = list(islice(rows, SAMPLE))
+    ahead: list[Row] = []
+    head = list(islice(filter(_is_filled, _remembering(cells.rows, ahead)), SAMPLE))
     if not head:
         raise SeqlabError(f"{path} is empty.")
+    rows: Iterator[Row] = chain(ahead, cells.rows)
     names = {name.casefold() for name in expected if name and not name.isdigit()}
     if _is_one_column(head, cells.separator, names):
         head, rows = [*_joined(head)], _joined(rows)
+
     trimmed = [[cell.strip() for cell in row] for _, row in head]
     at, start = (0, 1) if cells.has_keys else find_header(trimmed, names)
-    if skipped := [(line, row) for i, (line, row) in enumerate(head[:start]) if i != at]:
-        say(f"{path}: skipped {on_lines([line for line, _ in skipped])} above the data.")
-    layout = _Layout(
-        str(path), None if at is None else trimmed[at], trimmed[start:], cells.separator
-    )
-    tidy = layout.tidy(chain(head[start:], rows))
+    if skipped := [line for i, (line, _) in enumerate(head[:start]) if i != at]:
+        say(f"{path}: skipped {on_lines(skipped)} above the data.")
+    header = None if at is None else trimmed[at]
+    layout = _Layout(str(path), header, trimmed[start:], cells.separator)
+    if start:
+        rows = (row for row in rows if row[0] > head[start - 1][0])
+    tidy = layout.tidy(rows if keep_blanks and len(layout.names) == 1 else filter(_is_filled, rows))
+
     empty = Table(str(path), layout.names, [], [], cells.separator)
     part = list(islice(tidy, size))
     while True:
         yield replace(empty, rows=[row for _, row in part], lines=[line for line, _ in part])
         if not (part := list(islice(tidy, size))):
             return
+
+
+def _is_filled(row: Row) -> bool:
+    return any(map(str.strip, row[1]))
+
+
+def _remembering(rows: Iterator[Row], seen: list[Row]) -> Iterator[Row]:
+    for row in rows:
+        seen.append(row)
+        yield row
 
 
 def on_lines(lines: Sequence[int]) -> str:
@@ -150,7 +169,7 @@ class _Layout:
                     row[i - 1] += self.separator + row[i]
                     rejoined.append(line)
             row = [cell.strip() for cell in row]
-            if row != self.header:  # joined files repeat their header
+            if row != self.header or not any(row):  # joined files repeat their header
                 yield line, row if len(self.kept) == width else [row[i] for i in self.kept]
         if rejoined:
             say(

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from seqlab.config import Settings
 from seqlab.console import shorten
-from seqlab.data.split import hold_out, overlap, twin_keys
+from seqlab.data.split import hold_out, overlap_note, twin_keys
 from seqlab.data.text import fingerprint
 from seqlab.errors import SeqlabError
 from seqlab.tasks.classify.reading import Labelled, Reader
@@ -64,27 +64,23 @@ def read_examples(sources: tuple[str, ...], settings: Settings) -> Examples:
             + shorten(", ".join(small), 200)
         )
 
-    keys, repeated = _keys(data), None
+    overlap = None
     if settings.val:
         held_out = read_to_score(settings.val, reader, classes, "val")
-        if twins := overlap(held_out.texts, keys if not data.groups else data.texts):
-            repeated = (
-                f"Overlap: {twins:,} of {len(held_out):,} held-out texts are also in the "
-                "training data."
-            )
+        overlap = overlap_note(held_out.texts, data.texts, "texts")
     else:
-        mask = hold_out(keys, min(HELD_OUT_SHARE, MOST_HELD_OUT / len(data)), data.labels)
-        if not mask.any():
+        data, held_out = _split(data, HELD_OUT_SHARE, MOST_HELD_OUT)
+        if not held_out:
             unit = "groups" if data.groups else "different texts"
             raise SeqlabError(f"Too few {unit} to hold any out. The minimum is 2 in a class.")
-        held_out, data, keys = (
-            data.take(_rows(mask)),
-            data.take(_rows(~mask)),
-            [keys[i] for i in _rows(~mask)],
-        )
-    mask = hold_out(keys, min(TUNING_SHARE, MOST_TUNING / len(data)), data.labels)
-    tuning = data.take(_rows(mask)) if mask.any() else data
-    return Examples(classes, data.take(_rows(~mask)), tuning, held_out, reader, notes, repeated)
+    training, tuning = _split(data, TUNING_SHARE, MOST_TUNING)
+    return Examples(classes, training, tuning or training, held_out, reader, notes, overlap)
+
+
+def _split(data: Labelled, share: float, most: int) -> tuple[Labelled, Labelled]:
+    keys = data.groups or twin_keys(data.texts)
+    mask = hold_out(keys, min(share, most / len(data)), data.labels)
+    return data.take(np.flatnonzero(~mask).tolist()), data.take(np.flatnonzero(mask).tolist())
 
 
 def read_to_score(
@@ -92,8 +88,8 @@ def read_to_score(
 ) -> Labelled:
     """Labelled texts, with their labels spelt as the model's are."""
     data = Reader(like.encoding, like.text, like.label, classes=set(classes)).read(sources, part)
-    spelling = {_plain(label): label for label in classes}
-    data.labels = [spelling.get(_plain(label), label) for label in data.labels]
+    known, near = set(classes), {_plain(label): label for label in reversed(classes)}
+    data.labels = [x if x in known else near.get(_plain(x), x) for x in data.labels]
     if set(data.labels).isdisjoint(classes):
         raise SeqlabError(
             f"None of the labels in {', '.join(sources)} (such as {shorten(data.labels[0], 30)!r}) "
@@ -104,25 +100,25 @@ def read_to_score(
 
 def _plain(label: str) -> str:
     """A label less the slips of typing it: letter case, full-width letters and a final stop."""
-    plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".。")
-    return plain if len(plain) > 2 else label  # in a code such as Am or AM, case may be meaning
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".。") or label
 
 
 def _merge_spellings(data: Labelled) -> list[str]:
     """Give each label its commonest spelling, and return notes on what was found."""
-    merged, short = defaultdict(list), defaultdict(list)
-    for label, _ in Counter(data.labels).most_common():
-        merged[_plain(label)].append(label)
-        if len(label) <= 2:
-            short[label.casefold()].append(label)
-    spelling = {label: variants[0] for variants in merged.values() for label in variants}
-    data.labels = [spelling[label] for label in data.labels]
-    return [
-        f"Labels that differ only in case or form, {done}: {', '.join(variants)}"
-        for done, groups in (("merged", merged), ("kept apart", short))
-        for variants in groups.values()
-        if len(variants) > 1
-    ][:10]
+    counts, spellings = Counter(data.labels), defaultdict(list)
+    for label, _ in counts.most_common():
+        spellings[_plain(label)].append(label)
+    notes = []
+    usual: dict[str, str] = {}
+    for plain, (first, *others) in spellings.items():
+        if others:
+            # In a code such as Am or AM the case may be the meaning, if neither form is rare.
+            is_code = len(plain) <= 2 and 3 * counts[others[0]] >= counts[first]
+            usual |= {} if is_code else dict.fromkeys(others, first)
+            done, listed = "kept apart" if is_code else "merged", ", ".join([first, *others])
+            notes.append(f"Labels that differ only in case or form, {done}: {listed}")
+    data.labels = [usual.get(label, label) for label in data.labels]
+    return notes[:10]
 
 
 def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:
@@ -144,10 +140,6 @@ def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:
     return data.take(sorted(kept))
 
 
-def _keys(data: Labelled) -> list[str]:
-    return data.groups or twin_keys(data.texts)
-
-
 def _linked(twins: list[str], groups: list[str]) -> list[str]:
     """One name for all the rows that a chain of twins and shared groups connects."""
     ids: dict[tuple[bool, str], int] = {}
@@ -161,7 +153,3 @@ def _linked(twins: list[str], groups: list[str]) -> list[str]:
     left, right = np.array(ends).T
     links = sparse.coo_array((np.ones(len(ends)), (left, right)), shape=(len(ids), len(ids)))
     return [str(part) for part in connected_components(links, directed=False)[1][left]]
-
-
-def _rows(mask: np.ndarray) -> list[int]:
-    return np.flatnonzero(mask).tolist()

@@ -48,12 +48,9 @@ class Classifier(Model):
             raise SeqlabError(f"--top must be a whole number, 1 or more, not {top!r}.")
         odds = self.probabilities(texts)
         order = np.argsort(-odds, axis=1, kind="stable")[:, : top or 1]
-        ranked = [
-            [Prediction(self.classes[i], chance) for i, chance in zip(best, chances, strict=True)]
-            for best, chances in zip(
-                order.tolist(), np.take_along_axis(odds, order, 1).tolist(), strict=True
-            )
-        ]
+        labels = np.array(self.classes, dtype=object)[order].tolist()
+        chances = np.take_along_axis(odds, order, 1).tolist()
+        ranked = [list(map(Prediction, *row)) for row in zip(labels, chances, strict=True)]
         answers = ranked if top else [best for (best,) in ranked]
         return answers[0] if isinstance(texts, str) else answers
 
@@ -84,7 +81,8 @@ class Classifier(Model):
             yield from (row for batch in lines for row in answers(batch))
             return
         trained_on = self.facts["columns"][0]
-        parts = read_parts(path, encoding, [text, *self.facts["columns"]], TEXTS_AT_ONCE)
+        expected = [text, *self.facts["columns"]]
+        parts = read_parts(path, encoding, expected, TEXTS_AT_ONCE, keep_blanks=True)
         for number, table in enumerate(parts):
             if number == 0:
                 known = trained_on and not trained_on.isdigit() and table.find(trained_on)

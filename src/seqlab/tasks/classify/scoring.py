@@ -89,9 +89,8 @@ def verdict(scores: Scores, blended: bool) -> str:
         outcome = "beats" if wins > losses else "does not beat"
     lines = [
         f"Held-out accuracy: {scores['accuracy']:.1%} (give or take {100 * margin:.1f}) "
-        f"on {count:,} "
-        f"texts; macro-F1 {scores['macro_f1']:.1%}; calibration error "
-        f"{scores['calibration_error']:.3f}.",
+        f"on {count:,} texts; macro-F1 {scores['macro_f1']:.1%}; "
+        f"calibration error {scores['calibration_error']:.3f}.",
         f"That {outcome} the baseline, a {baseline['name']}: {baseline['accuracy']:.1%}, "
         f"macro-F1 {baseline['macro_f1']:.1%}.",
         f"Always answering {majority['name']!r}, the commonest class, gets "

@@ -82,7 +82,7 @@ def _numbers(
         return [], {"count": np.ones(len(table.rows))}
     targets = columns.target_columns(table, settings.target, taken)
     numbers = read_numbers(table, targets, settings.decimal, settings.missing)
-    return targets, {n: tidy.without_codes(numbers[n], n, settings.missing) for n in targets}
+    return targets, {n: tidy.without_codes(numbers[n], n, settings) for n in targets}
 
 
 def _times(

@@ -5,11 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
+from seqlab.config import Settings
 from seqlab.console import say
+from seqlab.data.dates import DAY, as_seconds
 from seqlab.data.table import Table, on_lines
 from seqlab.errors import SeqlabError
 
-CODE = re.compile(r"-(9{2,}|9{2,}\.9+|200|32768|8{3,}|7{3,})|9{3,}(\.9+)?|32767|65535")
+SURE_CODE = re.compile(r"-(9{3,}(\.9+)?|32768|8{4,}|7{4,})")
+POSSIBLE_CODE = re.compile(r"-(99(\.9+)?|200|888|777)|9{3,}(\.9+)?|32767|65535")
 PERIODS = {
     "hourly": "h", "hour": "h", "h": "h", "daily": "D", "day": "D", "d": "D", "b": "B",
     "weekly": "W", "week": "W", "w": "W", "monthly": "M", "month": "M", "m": "M", "ms": "M",
@@ -17,32 +20,32 @@ PERIODS = {
 }  # fmt: skip
 
 
-def without_codes(values: np.ndarray, name: str, codes: tuple[str, ...]) -> np.ndarray:
-    """NaN in place of the given codes; or else of a code such as -999 far outside the rest."""
-    if codes:
-        found = [float(code) for code in codes if re.fullmatch(r"-?\d+\.?\d*", code)]
-    else:
-        found = []
+def without_codes(values: np.ndarray, name: str, settings: Settings) -> np.ndarray:
+    """NaN in place of the --missing codes; or else of codes such as -999 far outside the rest."""
+    codes = [float(code) for code in settings.missing if re.fullmatch(r"-?\d+\.?\d*", code)]
+    if not settings.missing:
         distinct = np.unique(values[~np.isnan(values)])
-        for end, rest in ((distinct[:1], distinct[1:]), (distinct[-1:], distinct[:-1])):
-            if len(rest) and CODE.fullmatch(f"{end[0]:.10g}") and _stands_apart(end[0], rest):
-                found.append(end[0])
-    for code in found:
+        # Among transactions, 999 or -200 is as likely to be a price or a refund.
+        patterns = [SURE_CODE] if settings.aggregate else [SURE_CODE, POSSIBLE_CODE]
+        extremes = np.unique([*distinct[:3], *distinct[-2:]])
+        suspects = [x for x in extremes if any(p.fullmatch(f"{x:.10g}") for p in patterns)]
+        rest = np.setdiff1d(distinct, suspects)
+        codes = [code for code in suspects if len(rest) and _stands_apart(code, rest)]
+    for code in codes:
         if count := np.count_nonzero(values == code):
             say(
                 f"Column {name!r}: {code:g} is taken as missing, {count:,} times "
                 "(--missing none to keep it)."
             )
-    return np.where(np.isin(values, found), np.nan, values)
+    return np.where(np.isin(values, codes), np.nan, values)
 
 
 def _stands_apart(code: float, rest: np.ndarray) -> bool:
-    if code < -90 and rest.min() >= 0:
+    if code <= -999 and rest.min() >= 0:
         return True
     low, high = np.quantile(rest, [0.001, 0.999], method="nearest")
-    return max(low - code, code - high) > max(
-        (1 if code < 0 else 3) * (high - low), 0.2 * abs(code)
-    )
+    distance, spans = max(low - code, code - high), 1 if code < 0 else 3
+    return distance > max(spans * (high - low), 0.2 * abs(code))
 
 
 def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFrame:
@@ -50,27 +53,23 @@ def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFram
     may share its time with another row."""
     if rows.index.is_unique:
         return rows
-    lines, exact = (
-        np.array(table.lines),
-        rows.reset_index(allow_duplicates=True).duplicated().to_numpy(),
-    )
+    lines = np.array(table.lines)
+    exact = rows.reset_index(allow_duplicates=True).duplicated().to_numpy()
     if exact.any():
         say(f"Dropped {on_lines(lines[exact].tolist())} that repeated another row exactly.")
         rows, lines = rows[~exact], lines[~exact]
     repeated = rows.index.duplicated(keep=False)
     times = rows.index.get_level_values(1).to_numpy()[repeated]
     when = pd.DatetimeIndex(times.astype("datetime64[s]"))
-    is_clock_change = (
-        (when.day_of_week == 6) & when.hour.isin([1, 2, 3]) & when.month.isin([3, 4, 10, 11])
-    )
+    is_sunday_night = (when.day_of_week == 6) & when.hour.isin([1, 2, 3])
+    is_clock_change = is_sunday_night & when.month.isin([3, 4, 10, 11])
     if not is_clock_change.all():
-        first = int(np.argmin(is_clock_change))
-        same = lines[repeated][times == times[first]]
+        time = times[np.argmin(is_clock_change)]
+        first, second, *_ = lines[repeated][times == time]
         raise SeqlabError(
-            f"{table.name}: "
-            f"{str(when[first]).removesuffix(' 00:00:00') if dated else times[first]} is "
-            f"on several rows (lines {same[0]} and {same[1]}). If they are different series, name "
-            "their column with --id. To combine them, give --aggregate sum or mean, and --freq."
+            f"{table.name}: {_spelt(time) if dated else time} is on several rows (lines {first} "
+            f"and {second}). If they are different series, name their column with --id. To "
+            "combine them, give --aggregate sum or mean, and --freq."
         )
     if repeated.any():
         say("Averaged the hour that repeats when daylight saving ends.")
@@ -79,51 +78,42 @@ def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFram
 
 def gathered(rows: pd.DataFrame, freq: str, how: str) -> tuple[pd.DataFrame, np.ndarray]:
     """One row for each id and period, and the start of every complete period."""
-    times = rows.index.get_level_values(1).to_numpy()
+    ids, times = rows.index.get_level_values(0), rows.index.get_level_values(1).to_numpy()
     starts, ends = _periods(times, freq)
-    grid = np.unique(
-        _periods(np.arange(starts.min(), ends.max(), (ends - starts).min() // 2 or 1), freq)[0]
-    )
-    grid = grid[(grid >= starts.min()) & (grid <= starts.max())]
+    half_periods = np.arange(starts.min(), starts.max() + 1, (ends - starts).min() // 2 or 1)
+    grid = np.union1d(starts, _periods(half_periods, freq)[0])
     if how in ("sum", "count") or len(np.unique(times)) > len(np.unique(starts)):
-        # A period is incomplete if its rows stop further from its edge than any other's do.
-        for which, edge, slack in (
-            ("last", grid[-1], ends - times),
-            ("first", grid[0], times - starts),
-        ):
-            gaps = pd.Series(slack).groupby(starts).min()
-            others = gaps.iloc[1:-1]
-            if len(others) > 1 and gaps[edge] > others.quantile(0.95, interpolation="higher"):
-                date = str(pd.Timestamp(edge, unit="s")).removesuffix(" 00:00:00")
-                say(f"Left out the {which} period, from {date}, which is incomplete.")
-                grid = grid[grid != edge]
+        edges = {"first": (grid[0], times - starts), "last": (grid[-1], ends - times)}
+        for which, (period, distances) in edges.items():
+            # A period is incomplete if its rows stop further from its edge than the others' do.
+            nearest = pd.Series(distances).groupby(starts).min()
+            usual = nearest.iloc[1:-1].quantile(0.95, interpolation="higher")
+            if len(nearest) > 3 and nearest[period] > usual:
+                say(f"Left out the {which} period, from {_spelt(period)}, which is incomplete.")
+                grid = grid[grid != period]
     kept = np.flatnonzero(np.isin(starts, grid))
     kept = kept[np.argsort(times[kept], kind="stable")]
-    groups = rows.iloc[kept].groupby(
-        [rows.index.get_level_values(0)[kept], starts[kept]], sort=False
-    )
+    groups = rows.iloc[kept].groupby([ids[kept], starts[kept]], sort=False)
     return (groups.sum(min_count=1) if how == "sum" else groups.agg(how)), grid
+
+
+def _spelt(seconds: int) -> str:
+    return str(pd.Timestamp(seconds, unit="s")).removesuffix(" 00:00:00")
 
 
 def _periods(times: np.ndarray, freq: str) -> tuple[np.ndarray, np.ndarray]:
     """When the period of each time starts and ends, in seconds."""
     name = PERIODS.get(freq.lower(), freq.lower())
+    dates = times.astype("datetime64[s]")
     if name in ("W", "M", "Q", "Y"):
-        periods = pd.DatetimeIndex(times.astype("datetime64[s]")).to_period(name)
-        starts, ends = (
-            p.start_time.to_numpy().astype("datetime64[s]").astype(np.int64)
-            for p in (periods, periods + 1)
-        )
-        return starts, ends
+        periods = pd.DatetimeIndex(dates).to_period(name)
+        return as_seconds(periods.start_time), as_seconds((periods + 1).start_time)
     if name == "B":  # a weekend's rows count with the Friday
-        days = np.busday_offset(
-            times.astype("datetime64[s]").astype("datetime64[D]"), 0, "backward"
-        )
-        starts = days.astype("datetime64[s]").astype(np.int64)
-        return starts, starts + 86_400
+        starts = as_seconds(np.busday_offset(dates.astype("datetime64[D]"), 0, "backward"))
+        return starts, starts + DAY
     if not (found := re.fullmatch(r"(?i)([1-9]\d*)? ?(s|min|h|d)", name)):
         raise SeqlabError(f"--freq is one such as 15min, h, D, B, W, M, Q or Y, not {freq!r}.")
-    step = int(found[1] or 1) * {"s": 1, "min": 60, "h": 3600, "d": 86_400}[found[2].lower()]
+    step = int(found[1] or 1) * {"s": 1, "min": 60, "h": 3600, "d": DAY}[found[2].lower()]
     if (times.max() - times.min()) / step > 1e7:
         raise SeqlabError(
             f"--freq {freq} would make over ten million periods. Choose a longer one."

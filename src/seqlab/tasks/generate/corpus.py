@@ -7,7 +7,7 @@ from itertools import compress
 
 from seqlab.config import SharedSettings
 from seqlab.data.datasets import locate, python_reference
-from seqlab.data.split import hold_out, overlap, twin_keys
+from seqlab.data.split import hold_out, overlap_note, twin_keys
 from seqlab.data.text import find_files, fingerprint, read_text, show_first_line
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate.layout import Layout, is_list, items_of
@@ -155,13 +155,8 @@ def _noting_overlap(corpus: Corpus) -> Corpus:
         lines = _lines(held_out)
         held_out = list(compress(lines, _distinctive(lines))) or [*filter(str.strip, lines)]
         training, unit = _lines(training), "lines"
-    if not (repeated := overlap(held_out, training)):
-        return corpus
-    note = (
-        f"Overlap: {repeated:,} of {len(held_out):,} held-out {unit} are also in the training "
-        "data, which flatters the score."
-    )
-    return replace(corpus, notes=(note,))
+    note = overlap_note(held_out, training, unit)
+    return replace(corpus, notes=(note,)) if note else corpus
 
 
 def _lines(texts: list[str]) -> list[str]:

@@ -53,38 +53,32 @@ class Translator(Model):
     def _candidates(self, groups: Iterable[list[str]], search: Search) -> Iterator[list[Candidate]]:
         search = replace(search, beam=max(search.beam, search.n_best or 1))
         for batch in groups:
-            yield from (
-                ranked[: search.n_best or 1] for ranked in self.searcher.candidates(batch, search)
-            )
+            for ranked in self.searcher.candidates(batch, search):
+                yield ranked[: search.n_best or 1]
 
     @torch.inference_mode()
     def align(self, source: str, target: str | None = None) -> Alignment:
         """Which source tokens each token of a translation, by default the model's, attends to."""
         layers = [m.attend for m in self.module.decoder.modules() if isinstance(m, CrossAttention)]
         if not layers:
-            raise SeqlabError(
-                f"{self.path} was trained without attention, so it has no alignments."
-            )
-        source, target = map(
-            one_line, as_texts([source, self.translate(source) if target is None else target])
-        )
-        left, right = encode([source], self.tokenizer), encode([target], self.tokenizer, lead=True)
-        if max(left.lengths[0], right.lengths[0] - 1) > (context := self.plan.shape.context):
+            raise SeqlabError(f"{self.path} was trained without attention, so it cannot align.")
+        target = self.translate(source) if target is None else target
+        source, target = map(one_line, as_texts([source, target]))
+        left = encode([source], self.tokenizer).padded()
+        right = encode([target], self.tokenizer, lead=True).padded()
+        if max(left.size, right.size - 1) > (context := self.plan.shape.context):
             raise SeqlabError(f"An alignment is limited to {context} tokens a side.")
-        seen = []
+        seen, device = [], self.hardware.device
         with layers[-1].register_forward_pre_hook(lambda layer, inputs: seen.append(inputs)):
-            tokens = (
-                torch.from_numpy(side.padded()).to(self.hardware.device) for side in (left, right)
+            self.module(
+                torch.tensor(left, device=device), torch.tensor(right[:, :-1], device=device)
             )
-            self.module(next(tokens), next(tokens)[:, :-1])
         q, k, _, mask = seen[0]
-        names = (
-            [self.tokenizer.pieces[t].decode(errors="replace") for t in side]
-            for side in (left.tokens, right.tokens[1:])
-        )
-        return Alignment(
-            next(names), next(names), layers[-1].weights(q, k, mask)[0].mean(0).cpu().numpy()
-        )
+        weights = layers[-1].weights(q, k, mask)[0].mean(0).cpu().numpy()
+        return Alignment(self._spelt(left[0]), self._spelt(right[0, 1:]), weights)
+
+    def _spelt(self, tokens: np.ndarray) -> list[str]:
+        return [self.tokenizer.pieces[token].decode(errors="replace") for token in tokens]
 
     @cached_property
     def searcher(self) -> Searcher:
@@ -104,9 +98,8 @@ class Translator(Model):
         else:
             raise self._data_is_gone()
         wanted = references(pairs)
-        return scores(self.translate(wanted), wanted, data.training if data else None) | {
-            "beam": Search().beam
-        }
+        figures = scores(self.translate(wanted), wanted, data.training if data else None)
+        return figures | {"beam": Search().beam}
 
     def example(self) -> str:
         data = self._reread(read_split)

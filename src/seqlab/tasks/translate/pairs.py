@@ -12,7 +12,7 @@ import numpy as np
 from seqlab.config import Settings
 from seqlab.console import say
 from seqlab.data.datasets import locate
-from seqlab.data.split import hold_out, overlap, twin_keys
+from seqlab.data.split import hold_out, overlap_note, twin_keys
 from seqlab.data.table import Table, on_lines, read_table
 from seqlab.data.text import (
     TABLE_SUFFIXES,
@@ -46,20 +46,16 @@ class Pairs:
 
 
 def read_split(sources: tuple[str, ...], settings: Settings) -> Pairs:
-    pairs, columns = read_pairs(
-        sources, "train", (settings.source, settings.target_column), settings.encoding
-    )
-    if repeats := len(pairs) - len(pairs := list(dict.fromkeys(pairs))):
-        say(f"Dropped {repeats:,} repeated pairs.")
+    named = settings.source, settings.target_column
+    read, columns = read_pairs(sources, "train", named, settings.encoding)
+    pairs = list(dict.fromkeys(read))
+    if len(pairs) < len(read):
+        say(f"Dropped {len(read) - len(pairs):,} repeated pairs.")
     inputs = [source for source, _ in pairs]
     if settings.val:
         held_out, _ = read_pairs(settings.val, "val", columns, settings.encoding, strict=False)
-        twins = overlap([source for source, _ in held_out], inputs)
-        note = (
-            f"Overlap: {twins:,} of {len(held_out):,} held-out sources are also in the "
-            "training data."
-        )
-        return Pairs(pairs, held_out, columns, note if twins else None)
+        note = overlap_note([source for source, _ in held_out], inputs, "sources")
+        return Pairs(pairs, held_out, columns, note)
     mask = hold_out(twin_keys(inputs), min(HELD_OUT_SHARE, MOST_HELD_OUT / len(pairs)))
     if not mask.any():
         raise SeqlabError("There are too few different sources to hold any out. The minimum is 2.")
@@ -85,12 +81,8 @@ def read_pairs(
         left, right, lines = table[source], table[target], table.lines
     else:
         raise SeqlabError("To translate, give two text files, SOURCE and TARGET, or one table.")
-    pairs = [
-        (one_line(source), one_line(target)) for source, target in zip(left, right, strict=True)
-    ]
-    if lacking := [
-        line for line, pair in zip(lines, pairs, strict=True) if any(pair) and not all(pair)
-    ]:
+    pairs = list(zip(map(one_line, left), map(one_line, right), strict=True))
+    if lacking := list(compress(lines, (any(pair) and not all(pair) for pair in pairs))):
         say(f"Dropped the pairs with one side blank: {on_lines(lacking)}.")
     if not (whole := [pair for pair in pairs if all(pair)]):
         raise SeqlabError(f"{', '.join(sources)} has no pairs with text on both sides.")
@@ -171,6 +163,5 @@ def _is_extra(name: str, cells: list[str]) -> bool:
     is_credit = sum(bool(re.search(r"CC[- ]BY|https?://", cell)) for cell in cells) > len(cells) / 2
     is_number = all(re.fullmatch(r"\d*\.?\d*", cell) for cell in cells)
     is_tag = len(set(cells)) <= max(1, len(cells) // 20)
-    return (
-        is_credit or is_number or is_tag or bool(re.search(r"(?i)(^|[\W_])id$|attribution", name))
-    )
+    is_named_so = bool(re.search(r"(?i)(^|[\W_])id$|attribution", name))
+    return is_credit or is_number or is_tag or is_named_so

@@ -41,9 +41,11 @@ def train_tokenizer(pairs: Sequence[Pair], settings: Settings, work: float) -> T
     """One vocabulary for both sides: characters where the job is spelling, and otherwise BPE."""
     texts = [text for pair in pairs for text in pair]
     sides = list(zip(*pairs[:: 1 + len(pairs) // 2000], strict=True))
-    alphabets = [len(set("".join(side))) for side in sides]
-    total = sum(map(len, texts))
-    by_character = any(map(_is_unspaced, sides)) and all(map(_is_short, sides, alphabets))
+    alphabets, total = [len(set("".join(side))) for side in sides], sum(map(len, texts))
+    worded = [side for side, n in zip(sides, alphabets, strict=True) if n <= LARGEST_ALPHABET]
+    # Opposite Chinese, a few words are a sentence; opposite an unspaced string, a date or a name.
+    most_words = 8 if len(worded) == 2 else 3
+    by_character = any(map(_is_unspaced, sides)) and all(_is_short(s, most_words) for s in worded)
     kind = settings.tokenizer or ("char" if by_character else "bpe")
     useful = min(4 * total**0.5, 720 * work**0.3)
     merged = int(np.clip(128 * round(useful / 128), 384, 16_000))
@@ -56,11 +58,10 @@ def _is_unspaced(side: Sequence[str]) -> bool:
     return sum(text.count(" ") for text in side) < 1.5 * len(side)
 
 
-def _is_short(side: Sequence[str], alphabet: int) -> bool:
-    """Few words, or words no longer than a phoneme, or a script in which a sign is a word."""
+def _is_short(side: Sequence[str], most_words: int) -> bool:
+    """Few words, or words no longer than a phoneme."""
     letters, words = sum(map(len, side)), sum(text.count(" ") + 1 for text in side)
-    has_little_words = words < 4.5 * len(side) or letters < 3.5 * words
-    return alphabet > LARGEST_ALPHABET or (letters < 40 * len(side) and has_little_words)
+    return letters < 48 * len(side) and (words < most_words * len(side) or letters < 3.5 * words)
 
 
 def plan(

@@ -1,5 +1,6 @@
 """BLEU, chrF and exact match, for a model and for two baselines that need no training."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -19,11 +20,8 @@ WORDS_FOR_BLEU = 4  # BLEU counts runs of four words, so it is zero for anything
 def nearest_examples(sources: Sequence[str], training: Sequence[Pair]) -> list[str]:
     """For each source, the translation of the training source most like it, by TF-IDF."""
     known = [source for source, _ in training]
-    ngrams = (
-        Ngrams(2, 0)
-        if sum(source.count(" ") for source in known) > 3 * len(known)
-        else Ngrams(1, 3)
-    )
+    are_sentences = sum(source.count(" ") for source in known) > 3 * len(known)
+    ngrams = Ngrams(2, 0) if are_sentences else Ngrams(1, 3)
     found = ngrams.of(known)
     counts = np.bincount(found.indices)
     # An n-gram that most texts have says little, and would make the products dense.
@@ -49,21 +47,19 @@ def scores(
     bleu, chrf = BLEU(tokenize=words, force=True, references=columns), CHRF(references=columns)
 
     def figures(texts: Sequence[str]) -> Scores:
+        matches = sum(text in any_of for text, any_of in zip(texts, wanted, strict=True))
         return {
             "bleu": bleu.corpus_score(texts, None).score,
             "chrf": chrf.corpus_score(texts, None).score,
-            "exact": sum(text in any_of for text, any_of in zip(texts, wanted, strict=True))
-            / len(texts),
+            "exact": matches / len(texts),
         }
 
     baselines = [{"name": "copying the source"} | figures(sources)]
     if training:
-        some = training[:: 1 + int(len(training) / min(neighbours, MOST_NEIGHBOURS))]
+        some = training[:: math.ceil(len(training) / min(neighbours, MOST_NEIGHBOURS))]
         among = f" of {len(some):,}" if len(some) < len(training) else ""
-        baselines.append(
-            {"name": f"the nearest training example{among}"}
-            | figures(nearest_examples(sources, some))
-        )
+        nearest = figures(nearest_examples(sources, some))
+        baselines.append({"name": f"the nearest training example{among}"} | nearest)
     length = np.mean([len(bleu.tokenizer(text).split()) for text in columns[0][:200]])
     return figures(outputs) | {
         "texts": len(sources),
@@ -105,9 +101,8 @@ def verdict(scores: Scores) -> list[str]:
 
 
 def examples(outputs: Sequence[str], references: Mapping[str, list[str]], count: int = 3) -> str:
-    shown = list(zip(references.items(), outputs, strict=True))[:: max(1, len(outputs) // count)][
-        :count
-    ]
+    every = max(1, len(outputs) // count)
+    shown = list(zip(references.items(), outputs, strict=True))[: every * count : every]
     return "\n\n".join(
         f"source     {source}\nmodel      {output}\nreference  {wanted[0]}"
         for (source, wanted), output in shown
