@@ -5,7 +5,6 @@ import math
 import time
 from collections import Counter
 from itertools import pairwise
-from resource import RUSAGE_SELF, getrusage
 
 from harness import HERE, SCRATCH, main, report, saved, scored, seqlab, shakespeare, timed, trained
 
@@ -65,7 +64,7 @@ def classic(seeds: range) -> None:
 
 
 def sampling(seeds: range) -> None:
-    """Four times the length should take four times as long, in the same memory."""
+    """Four times the length should take four times as long."""
     for model in (*FIRST_STEPS, *MAIN_MODELS, "hybrid"):
         out = SCRATCH / f"sampling-{model}"
         run, rates = library.train(model=model, steps=1, out=out, quiet=True), []
@@ -73,7 +72,7 @@ def sampling(seeds: range) -> None:
             before = time.perf_counter()
             run.generate(length=length)
             rates.append(round(length / (time.perf_counter() - before)))
-        print(f"{model}: {rates} characters/s; peak {getrusage(RUSAGE_SELF).ru_maxrss >> 10} MB")
+        print(f"{model}: {rates} characters/s")
 
 
 def on_words(name: str) -> None:
