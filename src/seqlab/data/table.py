@@ -1,7 +1,7 @@
 """The one table reader: named columns of strings, from a file as people really save it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice, zip_longest
@@ -46,6 +46,10 @@ class Table:
         by_number = {str(i): name for i, name in enumerate(self.names, 1)}
         by_name = {name.casefold(): name for name in reversed(self.names)}
         return (by_number | by_name).get(wanted.strip().casefold())
+
+    def free(self, taken: Collection[str | None]) -> list[str]:
+        """The columns that hold something and are not among those taken."""
+        return [name for name in self.names if name not in taken and any(self[name])]
 
     def column(self, wanted: str, flag: str) -> str:
         if (found := self.find(wanted)) is None:

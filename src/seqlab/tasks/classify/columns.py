@@ -31,7 +31,7 @@ FLAGS = "--text COLUMN and --label COLUMN"
 def text_column(table: Table, wanted: str | None, taken: set[str | None]) -> str:
     if wanted:
         return table.column(wanted, "--text")
-    free = [name for name in table.names if name not in taken and any(table[name])]
+    free = table.free(taken)
     if named := _by_name(free, TEXT_NAMES):
         return named
     # Otherwise the words that vary most, if no other column comes near.
@@ -45,7 +45,7 @@ def text_column(table: Table, wanted: str | None, taken: set[str | None]) -> str
 def label_column(table: Table, wanted: str | None, taken: set[str | None]) -> str:
     if wanted:
         return table.column(wanted, "--label")
-    free = [name for name in table.names if name not in taken and any(table[name])]
+    free = table.free(taken)
     if named := _by_name(free, LABEL_NAMES):
         return named
     if len(free) > 1:

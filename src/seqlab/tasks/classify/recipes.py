@@ -74,7 +74,7 @@ def plan(settings: Settings, texts: Rows, tokenizer: Tokenizer, work: float) -> 
     spelt = tokenizer.is_alphabet
     width = 96 if spelt or work > 100 else 64
     is_scarce = not spelt and tokens < 2_000_000  # most words have few labels to learn from
-    shallow = is_scarce or model in ("rnn", "gru", "lstm")
+    shallow = is_scarce or model in models.RECURRENT
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=1 if shallow else 2, heads=2,
         context=64, dropout=0.2, causal=False, zero_init=True,

@@ -1,10 +1,10 @@
 """The tutorials' own sizes and optimizers, for readers who are following along."""
 
 from seqlab.errors import SeqlabError
+from seqlab.models import RECURRENT
 from seqlab.plan import Optimization, Plan, Shape
 
 FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
-RECURRENT = ("rnn", "gru", "lstm")
 EPOCHS = 10
 ADAMW_DECAY = 0.01  # PyTorch's default, which the tutorials leave as it is
 

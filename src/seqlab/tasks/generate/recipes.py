@@ -11,7 +11,7 @@ from seqlab.data.batches import Rows
 from seqlab.data.tokenizer import LARGEST_ALPHABET, Kind, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
-from seqlab.tasks.generate.classic import FIRST_STEPS, RECURRENT, classic_plan
+from seqlab.tasks.generate.classic import FIRST_STEPS, classic_plan
 from seqlab.tasks.generate.corpus import Corpus, characters, subsample
 from seqlab.training.tuning import Pace
 
@@ -89,7 +89,7 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
         optimization=replace(rates, weight_decay=0 if is_table else decay),
         batch=batch,
         steps=max(200, round(MOST_PASSES * steps_a_pass)),
-        tied=0.1 if by_word and not is_table and model not in RECURRENT else 0,
+        tied=0.1 if by_word and not is_table and model not in models.RECURRENT else 0,
         token_splits=0 if tokenizer.kind != "bpe" or is_table else round(0.03 + 0.07 * caution, 3),
         token_dropout=0 if items else round(0.08 * caution, 3),
     )
@@ -108,7 +108,9 @@ def _shape(model: str, tokens: int, work: float) -> Shape:
         model=model, width=width, hidden=2 * width, layers=layers, heads=max(2, width // 64),
         context=context, zero_init=True,
     )  # fmt: skip
-    if model in RECURRENT:  # one wide layer, on many short windows: positions go one at a time
+    if (
+        model in models.RECURRENT
+    ):  # one wide layer, on many short windows: positions go one at a time
         hidden = 32 * round(math.sqrt(_body(width, layers) / 4) / 32)
         one_layer = replace(shape, width=hidden // 2, hidden=hidden, layers=1, heads=1)
         return replace(one_layer, context=context // 2)

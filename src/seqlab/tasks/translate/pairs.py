@@ -144,7 +144,7 @@ def _first_slip(left: list[str], right: list[str]) -> int | None:
 def _columns(table: Table, source: str | None, target: str | None) -> tuple[str, str]:
     source = table.column(source, "--source") if source else _named(table, SOURCE_NAMES, target)
     target = table.column(target, "--target") if target else _named(table, TARGET_NAMES, source)
-    free = [name for name in table.names if name not in (source, target) and any(table[name])]
+    free = table.free((source, target))
     needed = [source, target].count(None)
     if len(free) > needed:
         free = [name for name in free if not _is_extra(name, table[name][:1000])]

@@ -15,7 +15,6 @@ from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.translate.pairs import Pair
 from seqlab.training.tuning import Pace
 
-RECURRENT = ("rnn", "gru", "lstm")
 CANNOT_DECODE = ("bigram", "attention", "multihead", "feedforward", "tcn")
 MOST_TOKENS = 512  # on either side of a training pair, unless --context says otherwise
 MOST_PASSES = 80
@@ -32,7 +31,7 @@ def backbone(settings: Settings) -> str:
     models.find(name)
     if name in CANNOT_DECODE:
         raise SeqlabError(f"{name} cannot translate. Choose transformer, rnn, gru or lstm.")
-    if not settings.attention and name not in RECURRENT:
+    if not settings.attention and name not in models.RECURRENT:
         raise SeqlabError(f"--no-attention is for rnn, gru and lstm, not {name}.")
     return name
 
@@ -83,7 +82,7 @@ def plan(
     caution, haste = pace.caution(7, 45), max(0.9, pace.haste(1.5))
 
     hidden = 2 * width
-    if model in RECURRENT:
+    if model in models.RECURRENT:
         width = hidden = 32 * round(width * 1.5 / 32)
         layers, decoder_layers = 1, 2
     shape = Shape(
