@@ -1,22 +1,35 @@
+import csv
 import io
 import os
 import random
+import shutil
 import signal
+import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
+import uvicorn
 from hypothesis import settings
 
 import seqlab
 from seqlab.cli import commands, main
 from seqlab.training import loop
+from seqlab.web.app import application
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+ROOT = Path(__file__).parent.parent
+CUES = {"very good": "lovely", "-1": "awful", "01": "plain", "NA": "unsure", "体育": "足球比赛"}
+DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
 TINY = {"width": 32, "layers": 2, "quiet": True, "device": "cpu"}
 
 
@@ -44,6 +57,47 @@ def names(count=600, seed=0):
     rng = random.Random(seed)
     syllables = ["ka", "lo", "mi", "ren", "sa", "tu", "vi", "no", "el", "da"]
     return ["".join(rng.choices(syllables, k=rng.randint(2, 4))) for _ in range(count)]
+
+
+def chinese(sentences=300):
+    rng = random.Random(0)
+    who, where = ["老国王", "水手", "我的姑姑", "她的猫"], ["在河边", "在市场上", "在桥下"]
+    did, what = ["找到了", "卖掉了", "修好了"], ["一盏灯笼。", "红色的船。", "两个苹果。\n"]
+    return "".join(rng.choice(part) for _ in range(sentences) for part in (who, where, did, what))
+
+
+def reviews(count=400, seed=0, cues=CUES):
+    rng, filler, rows = random.Random(seed), names(80), []
+    for label in rng.choices(list(cues), k=count):
+        words = [*rng.sample(filler, 4), cues[label]]
+        rows.append((" ".join(rng.sample(words, 5)), label))
+    return rows
+
+
+def as_csv(rows, header=("text", "label")):
+    file = io.StringIO()
+    csv.writer(file).writerows([header, *rows])
+    return file.getvalue()
+
+
+def numerals(count=1500):
+    rng = random.Random(0)
+    numbers = [str(rng.randrange(10 ** rng.randint(2, 5))) for _ in range(count)]
+    return [(number, number.translate(DIGITS)) for number in numbers]
+
+
+def sales(days=600, seed=0):
+    """A weekly pattern on a slope, with noise of standard deviation 1."""
+    time, noise = np.arange(days), np.random.default_rng(seed).normal(size=days)
+    values = 10 + 0.02 * time + np.array([0, 2, 4, 1, 9, 14, -6])[time % 7] + noise
+    return pd.DataFrame({"date": pd.date_range("2020-01-06", periods=days), "sales": values})
+
+
+def program(name):
+    """A program that .ci/run installs. Elsewhere, a test that needs a missing one is skipped."""
+    if found := shutil.which(name):
+        return found
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
 
 
 def command(*arguments, **options):
@@ -107,6 +161,51 @@ def namer(tmp_path_factory):
     folder = tmp_path_factory.mktemp("names")
     (folder / "names.txt").write_text("\n".join(names()))
     return seqlab.train(folder / "names.txt", steps=120, out=folder / "run", **TINY)
+
+
+@pytest.fixture(scope="session")
+def judge(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reviews")
+    (folder / "reviews.csv").write_text(as_csv((t, f"{label} ") for t, label in reviews()), "utf-8")
+    return seqlab.train(
+        folder / "reviews.csv", out=folder / "run", task="classify", steps=60, **TINY
+    )
+
+
+@pytest.fixture(scope="session")
+def speller(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("numerals")
+    (folder / "pairs.tsv").write_text("\n".join(map("\t".join, numerals())), "utf-8")
+    return seqlab.train(
+        folder / "pairs.tsv",
+        out=folder / "run",
+        task="translate",
+        steps=300,
+        **TINY | {"layers": 1},
+    )
+
+
+@pytest.fixture(scope="session")
+def prophet(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sales")
+    sales().to_csv(folder / "sales.csv", index=False)
+    options = {"task": "forecast", "horizon": 7, "steps": 30, "quiet": True, "device": "cpu"}
+    return seqlab.train(folder / "sales.csv", out=folder / "run", **options)
+
+
+@contextmanager
+def served(model):
+    """The address of a server in this process."""
+    server = uvicorn.Server(uvicorn.Config(application(model), log_level="error", lifespan="off"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 @pytest.fixture

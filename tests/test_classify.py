@@ -3,13 +3,12 @@
 import csv
 import io
 import json
-import random
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TINY, assert_same_weights, ctrl_c, names
+from conftest import CUES, TINY, as_csv, assert_same_weights, ctrl_c, names, reviews
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
@@ -24,22 +23,7 @@ from seqlab.tasks.classify.blend import fit_blend, probabilities
 from seqlab.tasks.classify.examples import read_examples
 from seqlab.tasks.classify.reading import Reader
 
-CUES = {"very good": "lovely", "-1": "awful", "01": "plain", "NA": "unsure", "体育": "足球比赛"}
 QUICK = TINY | {"task": "classify", "steps": 60}
-
-
-def reviews(count=400, seed=0, cues=CUES):
-    rng, filler, rows = random.Random(seed), names(80), []
-    for label in rng.choices(list(cues), k=count):
-        words = [*rng.sample(filler, 4), cues[label]]
-        rows.append((" ".join(rng.sample(words, 5)), label))
-    return rows
-
-
-def as_csv(rows, header=("text", "label")):
-    file = io.StringIO()
-    csv.writer(file).writerows([header, *rows])
-    return file.getvalue()
 
 
 def parsed(text):
@@ -48,13 +32,6 @@ def parsed(text):
 
 def examples(*paths, **options):
     return read_examples(tuple(map(str, paths)), Settings(task="classify", **options))
-
-
-@pytest.fixture(scope="module")
-def judge(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reviews")
-    (folder / "reviews.csv").write_text(as_csv((t, f"{label} ") for t, label in reviews()), "utf-8")
-    return seqlab.train(folder / "reviews.csv", out=folder / "run", **QUICK)
 
 
 def test_the_commands(cli, write):

@@ -8,19 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import assert_same_weights, ctrl_c
+from conftest import assert_same_weights, ctrl_c, sales
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
 
 QUICK = {"task": "forecast", "steps": 30, "quiet": True, "device": "cpu"}
-
-
-def sales(days=600, seed=0):
-    """A weekly pattern on a slope, with noise of standard deviation 1."""
-    time, noise = np.arange(days), np.random.default_rng(seed).normal(size=days)
-    values = 10 + 0.02 * time + np.array([0, 2, 4, 1, 9, 14, -6])[time % 7] + noise
-    return pd.DataFrame({"date": pd.date_range("2020-01-06", periods=days), "sales": values})
 
 
 def test_the_commands(cli, write):

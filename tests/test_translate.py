@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, assert_same_weights, ctrl_c, names, prose
+from conftest import TINY, assert_same_weights, ctrl_c, names, numerals, prose
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,13 +21,6 @@ from seqlab.tasks.translate.pairs import read_split
 from seqlab.tasks.translate.search import encode
 
 QUICK = TINY | {"task": "translate", "layers": 1, "steps": 20}
-DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
-
-
-def numerals(count=1500):
-    rng = random.Random(0)
-    numbers = [str(rng.randrange(10 ** rng.randint(2, 5))) for _ in range(count)]
-    return [(number, number.translate(DIGITS)) for number in numbers]
 
 
 def as_files(write, pairs, stem="train"):
@@ -37,13 +30,6 @@ def as_files(write, pairs, stem="train"):
 
 def split(paths, **options):
     return read_split(tuple(map(str, paths)), Settings(task="translate", **options))
-
-
-@pytest.fixture(scope="module")
-def speller(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("numerals")
-    (folder / "pairs.tsv").write_text("\n".join(map("\t".join, numerals())), "utf-8")
-    return seqlab.train(folder / "pairs.tsv", out=folder / "run", **QUICK | {"steps": 300})
 
 
 def test_it_learns_and_says_how_well(speller):

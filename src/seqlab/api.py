@@ -15,7 +15,7 @@ from seqlab.data.text import TABLE_SUFFIXES, suffix
 from seqlab.errors import SeqlabError
 from seqlab.run import CHECKPOINT, FILES, FORMAT, MANIFEST, RESULTS, Run, new_folder
 from seqlab.tasks.job import Job, Request
-from seqlab.tasks.model import parameters
+from seqlab.tasks.model import Model, parameters
 from seqlab.training.budget import Clock
 from seqlab.training.device import choose_hardware
 from seqlab.training.loop import Trainer
@@ -37,6 +37,13 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
         model_class = tasks.model_class(run.manifest()["settings"]["task"])
     with torch.random.fork_rng(devices=[]):  # building a network draws its initial weights
         return model_class(run, choose_hardware(device))
+
+
+def opened(run: Model | str | os.PathLike[str], device: str | None = None) -> Any:
+    """A model or a run folder, as a model on the given device."""
+    if isinstance(run, Model) and device in (None, str(run.hardware.device)):
+        return run
+    return load(run.path if isinstance(run, Model) else run, device)
 
 
 def compare(data: Data = None, *, models: Any = None, **options: Any) -> Comparison:

@@ -15,6 +15,16 @@ from seqlab.tasks.model import Model, Scores
 SUMMARY, PLOT = "comparison.json", "curves.png"
 
 
+def runs_in(path: Path) -> tuple[list[Path], list[str]]:
+    """A comparison's runs, and what failed in it. Any other folder stands for itself."""
+    if not (folder := Run(path)).has(SUMMARY):
+        return [path], []
+    with folder.reading(SUMMARY):
+        entries = folder.read_json(SUMMARY)["models"]
+        runs = [path / Path(entry["model"]).name for entry in entries if "error" not in entry]
+        return runs, [f"{e['model']} failed: {e['error']}" for e in entries if "error" in e]
+
+
 class Comparison(list[Scores]):
     """Each model's held-out scores, with its `model` name. One that failed has an `error`."""
 

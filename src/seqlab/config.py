@@ -242,6 +242,10 @@ class Sampling(Options):
         if self.stop == "":
             raise SeqlabError("--stop cannot be empty.")
 
+    @property
+    def stops(self) -> list[str]:
+        return [self.stop] if self.stop else []
+
 
 @dataclass(frozen=True, kw_only=True)
 class Search(Options):

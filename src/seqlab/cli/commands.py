@@ -3,7 +3,7 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -23,6 +23,11 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 Flattened = Parameter(name="*")
+Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:N or mps.")]
+Encoding = Annotated[str | None, Parameter(help="The encoding of the input. Default: UTF-8.")]
+CsvFile = Annotated[
+    Path | None, Parameter(help="Write a new CSV file, which Excel opens properly.")
+]
 
 
 @app.command(sort_key=0)
@@ -79,9 +84,9 @@ def classify(
     *,
     top: int = 1,
     text: str | None = None,
-    out: Path | None = None,
-    encoding: str | None = None,
-    device: str | None = None,
+    out: CsvFile = None,
+    encoding: Encoding = None,
+    device: Device = None,
 ) -> None:
     """Label each line or row, as CSV.
 
@@ -93,10 +98,6 @@ def classify(
         How many labels to give, likeliest first.
     text
         A table's column of texts. Default: as in training.
-    out
-        Write a new CSV file, which Excel opens properly, instead of printing.
-    encoding
-        The encoding of the file. Default: UTF-8.
     """
     from seqlab.api import load
 
@@ -112,8 +113,8 @@ def translate(
     *,
     search: Annotated[Search | None, Flattened] = None,
     out: Path | None = None,
-    encoding: str | None = None,
-    device: str | None = None,
+    encoding: Encoding = None,
+    device: Device = None,
 ) -> None:
     """Translate each line. With --n-best, each line out is a JSON list.
 
@@ -123,8 +124,6 @@ def translate(
         One text a line. Default: standard input.
     out
         Write a new file instead of printing.
-    encoding
-        The encoding of the file. Default: UTF-8.
     """
     from seqlab.api import load
 
@@ -147,9 +146,9 @@ def forecast(
     *,
     level: float = 80,
     plot: Path | None = None,
-    out: Path | None = None,
-    encoding: str | None = None,
-    device: str | None = None,
+    out: CsvFile = None,
+    encoding: Encoding = None,
+    device: Device = None,
 ) -> None:
     """Forecast from the newest row, as CSV.
 
@@ -161,10 +160,6 @@ def forecast(
         The percentage of outcomes that the interval should hold.
     plot
         Also draw the forecast in this new PNG file.
-    out
-        Write a new CSV file, which Excel opens properly, instead of printing.
-    encoding
-        The encoding of the file. Default: UTF-8.
     """
     from seqlab.api import load
 
@@ -181,8 +176,8 @@ def evaluate(
     /,
     *data: str,
     window: int | None = None,
-    encoding: str | None = None,
-    device: str | None = None,
+    encoding: Encoding = None,
+    device: Device = None,
     json: bool = False,
 ) -> None:
     """Score a model beside its baseline.
@@ -193,8 +188,6 @@ def evaluate(
         What to score. Default: the run's held-out part.
     window
         generate: score consecutive windows that average at most this many characters.
-    encoding
-        The encoding of the files. Default: UTF-8.
     json
         Print one JSON object.
     """
@@ -243,6 +236,52 @@ def compare(
 
 
 @app.command(sort_key=7)
+def report(*runs: Path, out: Path | None = None, device: Device = "cpu") -> None:
+    """Write one HTML page that looks inside a model, and print its name.
+
+    Parameters
+    ----------
+    runs
+        A run; or several, or a compare folder, to show side by side.
+    out
+        A new file. Default: named after the run, in this folder.
+    """
+    from seqlab.web.report import report
+
+    print(report(runs, out, device))
+
+
+@app.command(sort_key=8)
+def serve(run: Path, /, *, port: int | None = None, device: Device = "cpu") -> None:
+    """Start a playground and a JSON API, for this computer only, and print the address.
+
+    Parameters
+    ----------
+    port
+        0 takes any free one. Default: 8000, or any free one if that is in use.
+    """
+    from seqlab.web.server import serve
+
+    serve(run, port, device)
+
+
+@app.command(sort_key=9)
+def export(run: Path, /, *, format: Literal["hf", "gguf", "onnx"], out: Path) -> None:
+    """Write a model for another program to run.
+
+    Parameters
+    ----------
+    format
+        hf for transformers, gguf for llama.cpp, or onnx for onnxruntime.
+    out
+        A new folder for hf, and otherwise a new file.
+    """
+    from seqlab.exports import export
+
+    print(export(run, format, out))
+
+
+@app.command(sort_key=10)
 def models() -> None:
     """List the models that --model takes."""
     from seqlab.models import BACKBONES

@@ -89,6 +89,17 @@ class Tokenizer:
         reader = Decoder(self)
         return "".join(reader.push(token) for token in ids)
 
+    def spelt(self, ids: Iterable[int]) -> tuple[list[str], np.ndarray]:
+        """The tokens as text, with the bytes of a character joined, and where each part begins."""
+        reader, texts, starts, is_whole = Decoder(self), [], [], True
+        for i, token in enumerate(ids):
+            if is_whole:
+                texts.append("")
+                starts.append(i)
+            texts[-1] += reader.push(token)
+            is_whole = not reader.utf8.getstate()[0]
+        return texts, np.array(starts, int)
+
     @cached_property
     def pieces(self) -> list[bytes]:
         """The UTF-8 bytes of each token."""
@@ -107,6 +118,11 @@ class Tokenizer:
         return np.array([1, *starts])
 
     @cached_property
+    def merges(self) -> list[list[str]]:
+        """The pairs of token names that BPE joins, in the order that it tries them."""
+        return json.loads(self.to_json())["model"].get("merges", [])
+
+    @cached_property
     def halves(self) -> np.ndarray:
         """(size, 2): the tokens that each was merged from, or itself and -1.
 
@@ -114,7 +130,7 @@ class Tokenizer:
         """
         halves = np.stack([np.arange(self.size), np.full(self.size, -1)], axis=1)
         ids = self.inner.get_vocab()
-        for left, right in json.loads(self.to_json())["model"].get("merges", []):
+        for left, right in self.merges:
             if self.lengths[merged := ids[left + right]] > 1:
                 halves[merged] = ids[left], ids[right]
         return halves

@@ -22,10 +22,10 @@ class Predictor(Protocol):
     def logits(self, x: Tensor) -> Tensor: ...
 
 
-def draw(logits: Tensor, settings: Sampling, generator: torch.Generator) -> Tensor:
-    """One token for each row of (batch, vocabulary)."""
+def chances(logits: Tensor, settings: Sampling) -> Tensor:
+    """How likely each token of (batch, vocabulary) is to be drawn, up to a factor for each row."""
     if settings.temperature < COLDEST:
-        return logits.argmax(-1)
+        return torch.zeros_like(logits).scatter_(-1, logits.argmax(-1, keepdim=True), 1)
     if settings.top_k is not None and settings.top_k < logits.size(-1):
         best = logits.topk(settings.top_k)
         logits = torch.full_like(logits, -torch.inf).scatter_(-1, best.indices, best.values)
@@ -33,9 +33,14 @@ def draw(logits: Tensor, settings: Sampling, generator: torch.Generator) -> Tens
     if settings.top_p is not None and settings.top_p < 1:
         ranked, order = odds.sort(descending=True)
         odds.scatter_(-1, order, ranked * (ranked.cumsum(-1) - ranked < settings.top_p))
+    return odds
+
+
+def draw(logits: Tensor, settings: Sampling, generator: torch.Generator) -> Tensor:
+    """One token for each row."""
     # One random number a row, where `torch.multinomial` draws one for every token.
-    running = odds.cumsum(-1)
-    point = 1 - torch.rand(len(odds), 1, generator=generator).to(odds.device)
+    running = chances(logits, settings).cumsum(-1)
+    point = 1 - torch.rand(len(logits), 1, generator=generator).to(logits.device)
     return torch.searchsorted(running, point * running[:, -1:])[:, 0]
 
 

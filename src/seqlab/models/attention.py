@@ -5,6 +5,10 @@
 Vaswani et al. 2017, "Attention Is All You Need".
 """
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -97,6 +101,17 @@ class CrossAttention(nn.Module):
         k, v = state or split_heads(self.kv(memory.values), 2 * self.heads).chunk(2, dim=1)
         q = split_heads(self.q(x), self.heads)
         return self.out(join_heads(self.attend(q, k, v, memory.mask))), (k, v)
+
+
+def attention_maps(within: nn.Module, run: Callable[[], object]) -> list[Tensor]:
+    """The weights of each attention that `run` uses in a module: (heads, queries, keys)."""
+    calls: list[tuple[Any, Any]] = []
+    with ExitStack() as hooks:
+        for layer in within.modules():
+            if isinstance(layer, Attend):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda *c: calls.append(c)))
+        run()
+    return [layer.weights(q, k, mask)[0].float().cpu() for layer, (q, k, _, mask) in calls]
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

@@ -5,10 +5,12 @@ from torch import Tensor, nn
 
 from seqlab.errors import SeqlabError
 
+BASE = 10_000
+
 
 def angles(context: int, width: int) -> Tensor:
     """(context, width / 2): clock hands that turn with position, each slower than the last."""
-    speeds = 10_000 ** -(torch.arange(0, width, 2) / width)
+    speeds = BASE ** -(torch.arange(0, width, 2) / width)
     return torch.arange(context)[:, None] * speeds
 
 

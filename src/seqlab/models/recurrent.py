@@ -64,7 +64,8 @@ def _reverse(x: Tensor, mask: Tensor | None) -> Tensor:
     if mask is None:
         return x.flip(1)
     batch, time = mask.shape
-    source = (mask.sum(1, keepdim=True) - 1 - torch.arange(time, device=x.device)) % time
+    places = torch.arange(time, device=x.device)
+    source = torch.where(mask, mask.sum(1, keepdim=True) - 1 - places, places)
     source = source + time * torch.arange(batch, device=x.device)[:, None]
     return x.flatten(0, 1).index_select(0, source.flatten()).view(x.shape)
 
@@ -98,7 +99,7 @@ class Recurrent(Backbone):
         summary, cross_state, *states = state or [None] * (2 + len(self.layers))
         if self.summary is not None and memory is not None:
             if summary is None:
-                last = memory.values[torch.arange(len(x)), memory.mask.sum(1) - 1]
+                last = memory.values[torch.arange(x.size(0)), memory.mask.sum(1) - 1]
                 summary = self.summary(torch.cat([memory.values[:, 0], last], dim=-1))[:, None]
             x = x + summary
         for i, layer in enumerate(self.layers):

@@ -14,14 +14,14 @@ from seqlab.config import Data, Settings, as_names, check_encoding, flag
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
-from seqlab.run import MANIFEST, RESULTS, TABLES, TOKENIZER, WEIGHTS, Run
+from seqlab.run import CHECKPOINT, MANIFEST, RESULTS, TABLES, TOKENIZER, WEIGHTS, Run
 from seqlab.training.device import Hardware
 
 Scores = dict[str, Any]
 Read = TypeVar("Read", bound=Any)
 VERBS = {
-    "generate": "generate", "stream": "generate", "samples": "generate",
-    "classify": "classify", "classify_file": "classify",
+    **dict.fromkeys(("generate", "stream", "samples", "next_tokens", "inspect"), "generate"),
+    **dict.fromkeys(("classify", "classify_file", "probabilities", "explain"), "classify"),
     "translate": "translate", "translate_file": "translate", "forecast": "forecast",
 }  # fmt: skip
 """The methods that one task's model has and the others lack."""
@@ -80,6 +80,11 @@ class Model(ABC):
         return self.run.read_json(RESULTS) if self.run.has(RESULTS) else {}
 
     @property
+    def history(self) -> dict[str, Any]:
+        """The learning curve, and how far training has got."""
+        return self.results.get("history") or self.run.read_tensors(CHECKPOINT)[1]
+
+    @property
     def verdict(self) -> str:
         """How good the model is, in plain words."""
         return self.results.get("verdict", "This run has not finished, so it has no verdict.")
@@ -95,6 +100,11 @@ class Model(ABC):
         if not sources and window is None and self.results:
             return self.results["held_out"]
         return self.score(sources, window, encoding)
+
+    @property
+    @abstractmethod
+    def data(self) -> Any:
+        """The run's data, read and split again; None if it has moved or changed."""
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -113,7 +123,6 @@ class Model(ABC):
         return ""
 
     def _reread(self, read: Callable[[tuple[str, ...], Settings], Read]) -> Read | None:
-        """The run's data, if it is still in place and unchanged."""
         try:
             with console.quietly():
                 data = read(tuple(self.manifest["data"]), self.settings)

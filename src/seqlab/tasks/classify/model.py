@@ -11,10 +11,11 @@ from seqlab import console
 from seqlab.data.table import read_parts
 from seqlab.data.text import TABLE_SUFFIXES, batches, line_batches, suffix
 from seqlab.errors import SeqlabError
-from seqlab.tasks.classify import scoring
+from seqlab.tasks.classify import explanation, scoring
 from seqlab.tasks.classify.blend import Parts, probabilities, usual_blend
 from seqlab.tasks.classify.columns import text_column
-from seqlab.tasks.classify.examples import read_examples, read_to_score
+from seqlab.tasks.classify.examples import Examples, read_examples, read_to_score
+from seqlab.tasks.classify.explanation import Explanation
 from seqlab.tasks.classify.network import TextClassifier
 from seqlab.tasks.classify.predictor import NgramModels, network_scores
 from seqlab.tasks.classify.reading import Reader
@@ -60,6 +61,15 @@ class Classifier(Model):
         for batch in batches(as_texts(texts), TEXTS_AT_ONCE):
             odds.append(probabilities(self._parts(batch, self.blend), self.blend))
         return np.concatenate(odds)
+
+    def explain(self, text: str) -> Explanation:
+        """Which words moved the decision: how its log odds fall when each one is left out."""
+        [text] = as_texts([text])
+        words = explanation.words_of(text)
+        odds = self.probabilities([text, *explanation.without_each(words)])
+        best = int(odds[0].argmax())
+        pulls = explanation.pulls(odds, best)
+        return Explanation(self.classes[best], float(odds[0, best]), words, pulls)
 
     def classify_file(
         self, path: Path | None, top: int = 1, text: str | None = None, encoding: str | None = None
@@ -110,6 +120,10 @@ class Classifier(Model):
             parts["network"] = network_scores(self.module, self.tokenizer, texts)
         return parts
 
+    @property
+    def data(self) -> Examples | None:
+        return self._reread(read_examples)
+
     def build(self) -> TextClassifier:
         return TextClassifier(self.plan, self.tokenizer.size, len(self.classes))
 
@@ -117,7 +131,7 @@ class Classifier(Model):
         if sources:
             like = Reader(encoding, *self.facts["columns"])
             data = read_to_score(sources, like, self.classes, "test")
-        elif examples := self._reread(read_examples):
+        elif examples := self.data:
             data = examples.held_out
         else:
             raise self._data_is_gone()

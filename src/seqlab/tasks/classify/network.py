@@ -34,9 +34,9 @@ class TextClassifier(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         # A long text is read in passages of `context` tokens, side by side, and pooled as a whole.
         batch, time = tokens.shape
-        if time > self.context:
-            tokens = F.pad(tokens, (0, -time % self.context), value=PADDING)
-        passages = tokens.reshape(-1, min(time, self.context))
+        size = torch.sym_min(time, self.context)
+        tokens = F.pad(tokens, (0, (time + size - 1) // size * size - time), value=PADDING)
+        passages = tokens.reshape(-1, size)
         mask = passages != PADDING
         mask[:, 0] = True  # a passage of nothing but padding is read too, and then ignored
         x, _ = self.backbone(self.embedding(passages), mask=mask)

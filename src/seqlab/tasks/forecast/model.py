@@ -49,16 +49,30 @@ class Forecaster(Model):
         picture = None if plot is None else Path(plot)
         refuse_existing(picture)
         sources = as_names(data)
-        panel = self._read(sources, encoding) if sources else None
-        if panel is None and self.results:
-            outlook = Outlook.read(self.run)[0]
-        else:
-            panel = panel or self._training_data()
-            outlook = self._look_ahead(panel)
-        frame = outlook.frame(level)
+        panel = self.read(sources, encoding) if sources else None
+        frame = self.outlook(panel).frame(level)
         if picture:
-            self._plot(frame, panel or self._reread(read_all), level, picture)
+            self._plot(frame, panel or self.data, level, picture)
         return frame
+
+    def outlook(self, panel: Panel | None) -> Outlook:
+        """From the panel's newest row, or else from that of the training data."""
+        if panel is None and self.results:
+            return Outlook.read(self.run)[0]
+        return self._look_ahead(panel or self._training_data())
+
+    def replay(self, panel: Panel, first: int, names: int) -> np.ndarray:
+        """(series, periods): forecasts laid end to end from period `first` on, each made with
+        only the values before it. They are NaN over the rows that the model was fitted on."""
+        series, horizon = self._series(panel), self.facts["horizon"]
+        start, made = max(first, self._unseen(panel)[0]), np.full_like(series.raw[:names], np.nan)
+        origins = series.origins(start, len(panel), whole=False)
+        origins = origins.take(((origins.times - start) % horizon == 0) & (origins.series < names))
+        for chunk in origins.chunks():
+            scaled = self.predictors(series.past(chunk), [self.predictor])[self.predictor]
+            ahead = chunk.times[:, None] + np.arange(horizon)
+            made[chunk.series[:, None], ahead] = series.unscaled(scaled, chunk)
+        return made[:, first : len(panel)]
 
     @property
     def predictor(self) -> str:
@@ -68,8 +82,13 @@ class Forecaster(Model):
     def _look_ahead(self, panel: Panel) -> Outlook:
         if len(panel) < (context := self.plan.shape.context):
             console.say(f"The model reads {context} periods; with {len(panel)} it will do worse.")
-        newest, name = self.predictors.with_linear(self.tables["refitted"].numpy()), self.predictor
-        return look_ahead(panel, self._scales(panel), newest, name, self.intervals[name])
+        scales, name = self.scales(panel.names), self.predictor
+        return look_ahead(panel, scales, self.newest_predictors, name, self.intervals[name])
+
+    @cached_property
+    def newest_predictors(self) -> Predictors:
+        """With the linear model that has seen every row: for forecasts, and never for scores."""
+        return self.predictors.with_linear(self.tables["refitted"].numpy())
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -90,15 +109,9 @@ class Forecaster(Model):
 
     def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
         """Backtest on every window after the rows that the model was fitted and chosen on."""
-        panel = self._read(sources, encoding) if sources else self._training_data()
-        _, start, end = self.facts["bounds"]
-        if panel.fingerprint != self.manifest["fingerprint"]:
-            start, end = min(self.predictors.lookback, len(panel) // 2), len(panel)
-            if self.facts["columns"]["date"]:
-                fitted = int(np.count_nonzero(panel.ticks <= self.facts["fitted_until"]))
-                start = max(start, fitted)
+        panel = self.read(sources, encoding) if sources else self._training_data()
         series = self._series(panel)
-        origins = series.origins(start, end)
+        origins = series.origins(*self._unseen(panel))
         if not origins.count:
             raise SeqlabError(
                 "There is nothing to score: that needs the run's series, after the rows "
@@ -114,32 +127,50 @@ class Forecaster(Model):
             backtest.verdict(scores, self.facts["horizon"], self.settings.model in (None, "best"))
         )
 
-    def _read(self, sources: tuple[str, ...], encoding: str | None) -> Panel:
+    def _unseen(self, panel: Panel) -> tuple[int, int]:
+        """The span of periods after those that the model was fitted and chosen on."""
+        if panel.fingerprint == self.manifest["fingerprint"]:
+            return self.facts["bounds"][1], self.facts["bounds"][2]
+        start = min(self.predictors.lookback, len(panel) // 2)
+        if self.facts["columns"]["date"]:
+            start = max(start, int(np.count_nonzero(panel.ticks <= self.facts["fitted_until"])))
+        return start, len(panel)
+
+    @property
+    def data(self) -> Panel | None:
+        return self._reread(read_all)
+
+    def read(self, sources: tuple[str, ...], encoding: str | None) -> Panel:
         settings = replace(self.settings, encoding=encoding, **self.facts["columns"])
         return read_panel(sources, settings, Calendar(**self.facts["calendar"]))
 
     def _training_data(self) -> Panel:
-        if (panel := self._reread(read_all)) is None:
+        if (panel := self.data) is None:
             raise self._data_is_gone()
         return panel
 
-    def _scales(self, panel: Panel) -> Scales:
-        """The training scales of the panel's series, with NaN for a new series."""
+    def scales(self, names: list[str]) -> Scales:
+        """The training scales of these series, with NaN for a new series."""
         known = pd.DataFrame(self.tables["scales"].numpy(), columns=self.facts["names"])
-        scales = Scales(*known.reindex(columns=panel.names).to_numpy())
+        scales = Scales(*known.reindex(columns=names).to_numpy())
         return scales._replace(is_log=scales.is_log == 1)
 
     def _series(self, panel: Panel) -> Series:
         return Series(
-            panel.values, self._scales(panel), self.predictors.lookback, self.facts["horizon"]
+            panel.values, self.scales(panel.names), self.predictors.lookback, self.facts["horizon"]
         )
+
+    @property
+    def periods_shown(self) -> int:
+        """How much history a picture of the forecast has."""
+        return max(5 * self.facts["horizon"], 60)
 
     def _plot(self, frame: pd.DataFrame, panel: Panel | None, level: float, path: Path) -> None:
         from seqlab.plots import forecasts
 
         history = pd.DataFrame()
         if panel is not None:
-            recent = slice(-max(5 * self.facts["horizon"], 60), None)
+            recent = slice(-self.periods_shown, None)
             history = pd.DataFrame(
                 panel.values[:, recent].T, panel.calendar.dates(panel.ticks[recent]), panel.names
             )

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from seqlab.tasks.forecast import simple
 from seqlab.tasks.forecast.network import WindowForecaster
@@ -41,13 +42,17 @@ class Predictors:
     @torch.inference_mode()
     def __call__(self, past: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
         """The scaled forecasts of the named predictors or blends."""
+        made = self.forecasts(torch.from_numpy(past), names)
+        return {name: forecast.numpy() for name, forecast in made.items()}
+
+    def forecasts(self, past: Tensor, names: Collection[str]) -> dict[str, Tensor]:
         parts = {part for name in names for part in name.split(" + ")}
         made = {part: simple.apply(self.matrices[part], past) for part in parts - {NETWORK}}
         if NETWORK in parts:
             straight = self.network.straight
-            recent = torch.from_numpy(past[:, -straight.in_features :]).to(straight.weight.device)
-            made[NETWORK] = self.network(recent).cpu().numpy()
-        return {name: np.mean([made[p] for p in name.split(" + ")], axis=0) for name in names}
+            recent = past[:, -straight.in_features :].to(straight.weight.device)
+            made[NETWORK] = self.network(recent).cpu()
+        return {name: torch.stack([made[p] for p in name.split(" + ")]).mean(0) for name in names}
 
 
 class Intervals(NamedTuple):

@@ -16,9 +16,9 @@ RIDGES = (1e-6, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)  # times the inputs' varia
 FLOPS = 1e10  # what one search or fit may spend
 
 
-def apply(matrix: np.ndarray, past: np.ndarray) -> np.ndarray:
+def apply(matrix: np.ndarray, past: torch.Tensor) -> torch.Tensor:
     # With PyTorch, because NumPy's own threads would go on spinning and slow the network.
-    return (torch.from_numpy(past[:, -len(matrix) :]) @ torch.from_numpy(matrix)).numpy()
+    return past[:, -len(matrix) :] @ torch.from_numpy(matrix)
 
 
 def naive(season: int, horizon: int) -> np.ndarray:
@@ -27,7 +27,7 @@ def naive(season: int, horizon: int) -> np.ndarray:
 
 
 def error(matrix: np.ndarray, past: np.ndarray, future: np.ndarray) -> float:
-    return float(np.nanmean(np.abs(apply(matrix, past) - future)))
+    return float(np.nanmean(np.abs(apply(matrix, torch.from_numpy(past)).numpy() - future)))
 
 
 def choose_season(series: Series, origins: Origins, seasons: Sequence[int]) -> int:

@@ -143,8 +143,8 @@ class GenerateJob(Job):
         """Per character, so that curves compare across tokenizers; or per word."""
         nats, targets = windows.score(self.network)
         if self.tokenizer.kind == "word":
-            return nats / len(targets)
-        return nats / max(1, int(self.tokenizer.lengths[targets].sum()))
+            return float(nats.mean())
+        return float(nats.sum() / max(1, self.tokenizer.lengths[targets].sum()))
 
     def glimpse(self) -> str:
         return console.shorten(" | ".join(self._sample(6 if self.items else 1, 70)))

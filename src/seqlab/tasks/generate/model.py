@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import torch
@@ -13,7 +14,9 @@ from seqlab.config import Sampling
 from seqlab.data.split import text_hash
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
+from seqlab.tasks.generate import inside
 from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_items
+from seqlab.tasks.generate.inside import NextToken, Reading
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.writer import Writer
@@ -37,45 +40,63 @@ class Generator(Model):
 
     def stream(self, prompt: str = "", **options: Any) -> Iterator[str]:
         """The text of `generate`, in pieces as it is written."""
-        return self._stream(prompt, self._checked(prompt, options))
+        return filter(None, self.pieces(prompt, self.checked(prompt, Sampling.of(**options))))
 
     def samples(self, prompt: str = "", **options: Any) -> list[str]:
         """`n` samples, each the prompt and a continuation."""
-        return self._samples(prompt, self._checked(prompt, options))
+        found = self.found(prompt, self.checked(prompt, Sampling.of(**options)))
+        return [sample for sample in found if sample is not None]
 
-    def _stream(self, prompt: str, settings: Sampling) -> Iterator[str]:
-        if settings.n > 1 or settings.new_only:
-            gap = "\n" if self.facts["layout"] == "lines" else "\n\n"
-            for i, sample in enumerate(self._samples(prompt, settings)):
-                yield gap + sample if i else sample
-            return
-        if prompt:
-            yield prompt
-        length, generator = self._length(settings), _generator(settings.seed)
-        yield from (
-            piece for _, piece in self.writer.pieces(prompt, 1, length, settings, generator)
+    def next_tokens(self, prompt: str = "", count: int = 10, **options: Any) -> list[NextToken]:
+        """The likeliest tokens to follow the prompt, with their chances under these options."""
+        return inside.next_tokens(
+            self.writer, prompt, count, self.checked(prompt, Sampling.of(**options))
         )
 
-    def _samples(self, prompt: str, settings: Sampling) -> list[str]:
-        length, generator = self._length(settings), _generator(settings.seed)
-        known = set(self.tables["items"].tolist()) if settings.new_only else set()
-        samples: list[str] = []
-        rejected = 0
-        while (missing := settings.n - len(samples)) > 0:
-            count = missing + min(rejected, 256)
-            drawn = self.writer.continuations(prompt, count, length, settings, generator)
-            fresh = [prompt + text for text in drawn if item_hash(prompt + text) not in known]
-            samples += fresh[:missing]
-            rejected = 0 if fresh else rejected + count
+    def inspect(self, text: str) -> Reading:
+        """How surprising each token of a text is, and what the network attends to or holds."""
+        [text] = as_texts([text])
+        return inside.read(self.writer, text)
+
+    def pieces(self, prompt: str, settings: Sampling) -> Iterator[str]:
+        """`stream`, with an empty piece wherever a step of work gives no text."""
+        if settings.n > 1 or settings.new_only:
+            gaps = chain([""], repeat("\n" if self.facts["layout"] == "lines" else "\n\n"))
+            for sample in self.found(prompt, settings):
+                yield "" if sample is None else next(gaps) + sample
+            return
+        yield prompt
+        drafts = self.writer.drafts(prompt, 1, self.length(settings), settings.stops)
+        for _, piece in self.writer.write(prompt, drafts, settings, seeded(settings.seed)):
+            yield piece
+
+    def found(self, prompt: str, settings: Sampling) -> Iterator[str | None]:
+        """`samples`, with None after each step of work, so that a caller can pause or give up."""
+        length, generator = self.length(settings), seeded(settings.seed)
+        known = self.known_items if settings.new_only else set()
+        missing, rejected = settings.n, 0
+        while missing > 0:
+            drafts = self.writer.drafts(
+                prompt, missing + min(rejected, 256), length, settings.stops
+            )
+            yield from (None for _ in self.writer.write(prompt, drafts, settings, generator))
+            drawn = (prompt + draft.text for draft in drafts)
+            fresh = [sample for sample in drawn if item_hash(sample) not in known]
+            yield from fresh[:missing]
+            missing, rejected = missing - len(fresh), 0 if fresh else rejected + len(drafts)
             if rejected > MOST_REJECTED:
                 raise SeqlabError(
-                    f"Found only {len(samples)} new items of {settings.n}: the model keeps "
+                    f"Found only {settings.n - missing} new items of {settings.n}: the model keeps "
                     "repeating its training data. Raise --temperature, or drop --new-only."
                 )
-        return samples
 
-    def _checked(self, prompt: str, options: dict[str, Any]) -> Sampling:
-        settings = Sampling.of(**options)
+    @cached_property
+    def known_items(self) -> set[int]:
+        """The `item_hash` of each training item."""
+        return set(self.tables["items"].tolist())
+
+    def checked(self, prompt: str, settings: Sampling) -> Sampling:
+        """The settings, once they and the prompt are known to suit this model."""
         [prompt] = as_texts([prompt])
         if settings.new_only and not self.writer.items:
             raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
@@ -90,7 +111,7 @@ class Generator(Model):
             console.say(f"These in the prompt are new to the model: {shown}")
         return settings
 
-    def _length(self, settings: Sampling) -> int:
+    def length(self, settings: Sampling) -> int:
         if settings.length is not None:
             return settings.length
         return 2 * self.facts["longest"] + 10 if self.writer.items else PROSE_LENGTH
@@ -108,7 +129,7 @@ class Generator(Model):
         if window is not None and not (isinstance(window, int) and window > 0):
             raise SeqlabError(f"--window must be a whole number, 1 or more, not {window!r}.")
         scorer = Scorer(self.tokenizer, self.facts["layout"], self.facts["start"])
-        corpus = self._corpus()
+        corpus = self.data
         if sources:
             texts = read_items(sources, scorer.layout, encoding, "test")
         elif corpus is None:
@@ -122,7 +143,8 @@ class Generator(Model):
         with self.hardware.autocast():
             return scorer.scores(self.module, texts, baseline, window)
 
-    def _corpus(self) -> Corpus | None:
+    @property
+    def data(self) -> Corpus | None:
         lines = self.facts["layout"] == "lines"
         return self._reread(
             lambda data, settings: read_corpus(data, replace(settings, lines=lines))
@@ -139,6 +161,6 @@ def item_hash(item: str) -> int:
     return text_hash(" ".join(item.casefold().split()))
 
 
-def _generator(seed: int | None) -> torch.Generator:
+def seeded(seed: int | None) -> torch.Generator:
     generator = torch.Generator()
     return generator.manual_seed(generator.seed() if seed is None else seed)

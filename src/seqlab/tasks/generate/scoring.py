@@ -11,10 +11,9 @@ from seqlab.tasks.generate import ngram
 from seqlab.tasks.generate.corpus import characters, subsample
 from seqlab.tasks.generate.layout import Layout
 from seqlab.tasks.generate.network import LanguageModel
-from seqlab.tasks.generate.windows import Windows, encode
+from seqlab.tasks.generate.windows import Windows, encode, usual_windows
 from seqlab.tasks.model import Scores
 
-UNBOUNDED_WINDOW = 512  # tokens, for models that can read any length
 MOST_BASELINE_CHARACTERS = 12_000_000
 
 
@@ -43,13 +42,10 @@ class Scorer:
         rows = encode(texts, self.tokenizer, self.start, self.items)
         count = characters(texts) + self.items * len(texts)
         per_token = count / (rows.lengths - 1).sum()
-        bounded = network.backbone.bounded
-        longest = network.backbone.shape.context if bounded else UNBOUNDED_WINDOW
-        if window is None:
-            size, overlap = longest, longest // (2 if bounded else 4)
-        else:
-            size, overlap = max(1, int(window / per_token)), 0
-            size = min(size, longest if bounded else 16 * UNBOUNDED_WINDOW)
+        size, overlap = usual_windows(network)
+        if window is not None:
+            longest = size if network.backbone.bounded else 16 * size
+            size, overlap = min(max(1, int(window / per_token)), longest), 0
         nats, targets = Windows.over(rows, size, overlap).score(network)
 
         def figures(nats: float) -> Scores:
@@ -60,7 +56,7 @@ class Scorer:
                 "perplexity": math.exp(min(nats / len(targets), 700)),
             }
 
-        return figures(nats) | {
+        return figures(float(nats.sum())) | {
             "unknown_rate": float(np.mean(targets == self.tokenizer.unknown)),
             "characters": count,
             "tokens": len(targets),

@@ -1,6 +1,7 @@
 """How good a generator is, in plain words."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -54,18 +55,25 @@ def copied_share(samples: list[str], corpus: Corpus) -> float:
     if corpus.layout != "prose":
         known = set(corpus.training)
         return sum(sample in known for sample in samples) / len(samples)
-    sample = "\0".join(samples).encode()
-    spans = _span_hashes(sample)
-    if not len(spans):
-        return 0.0
-    training, block = "\0".join(corpus.training).encode(), 1 << 20
+    marks = np.concatenate(copied_characters(samples, [corpus.training]))
+    return float(marks.sum() / max(1, len(marks)))
+
+
+def copied_characters(samples: list[str], training: Iterable[list[str]]) -> list[np.ndarray]:
+    """For each sample, whether each character is in a long run that the training text has."""
+    sample = "\0".join(samples).encode().ljust(COPIED_SPAN, b"\0")
+    spans, block = _span_hashes(sample), 1 << 20
     copied = np.zeros(len(spans), dtype=bool)
     suspect = np.zeros(1 << 20, dtype=bool)  # by a hash's top 20 bits, to skip most comparisons
     suspect[spans >> np.uint64(44)] = True
-    for start in range(0, len(training), block):
-        hashes = _span_hashes(training[start : start + block + COPIED_SPAN])
-        copied |= np.isin(spans, hashes[suspect[hashes >> np.uint64(44)]])
-    return float(np.mean(np.convolve(copied, np.ones(COPIED_SPAN)) > 0))
+    for text in ("\0".join(texts).encode() for texts in training):
+        for start in range(0, len(text), block):
+            hashes = _span_hashes(text[start : start + block + COPIED_SPAN])
+            copied |= np.isin(spans, hashes[suspect[hashes >> np.uint64(44)]])
+    begins = np.frombuffer(sample, np.uint8) & 0xC0 != 0x80
+    marks = (np.convolve(copied, np.ones(COPIED_SPAN)) > 0)[begins]
+    ends = np.cumsum([len(sample) + 1 for sample in samples])
+    return [marks[end - 1 - len(s) : end - 1] for s, end in zip(samples, ends, strict=True)]
 
 
 def copying(share: float, samples: list[str], corpus: Corpus) -> str:

@@ -12,6 +12,7 @@ from seqlab.data.tokenizer import BOUNDARY, Tokenizer
 from seqlab.tasks.generate.network import LanguageModel
 
 TOKENS_AT_ONCE = 2048
+UNBOUNDED_WINDOW = 512  # tokens, for models that can read any length
 
 
 def encode(texts: list[str], tokenizer: Tokenizer, start: int, items: bool) -> Rows:
@@ -20,6 +21,13 @@ def encode(texts: list[str], tokenizer: Tokenizer, start: int, items: bool) -> R
     tokens = np.append(np.insert(bare.tokens, bare.starts, start), np.int32(BOUNDARY))
     # Items share boundaries: the one that ends an item starts the next.
     return Rows(tokens, bare.starts + np.arange(len(bare)), bare.lengths + 1 + items)
+
+
+def usual_windows(network: LanguageModel) -> tuple[int, int]:
+    """The size and overlap that give each token about the context that it has in sampling."""
+    if network.backbone.bounded:
+        return network.backbone.shape.context, network.backbone.shape.context // 2
+    return UNBOUNDED_WINDOW, UNBOUNDED_WINDOW // 4
 
 
 @dataclass(frozen=True)
@@ -47,9 +55,9 @@ class Windows:
         return Windows(self.rows[::every], self.warm_up[::every])
 
     @torch.inference_mode()
-    def score(self, network: LanguageModel) -> tuple[float, np.ndarray]:
-        """The total loss in nats, and the tokens that it is the loss of."""
-        device, total, scored = network.embedding.weight.device, 0.0, []
+    def score(self, network: LanguageModel) -> tuple[np.ndarray, np.ndarray]:
+        """The loss of each target in nats, and the targets. Those of one text are in order."""
+        device, nats, scored = network.embedding.weight.device, [], []
         longest = self.rows.lengths.max()
         for batch in by_length(self.rows.lengths - 1, TOKENS_AT_ONCE):
             tokens = self.rows[batch].padded()
@@ -64,5 +72,5 @@ class Windows:
             for part, truth in zip(x.split(512), wanted.split(512), strict=True):
                 # Rounding the rows up keeps the shapes few.
                 logits = network.logits(F.pad(part, (0, 0, 0, -len(part) % 64)))[: len(part)]
-                total += F.cross_entropy(logits.float(), truth, reduction="sum").item()
-        return total, np.concatenate(scored)
+                nats.append(F.cross_entropy(logits.float(), truth, reduction="none"))
+        return torch.cat(nats).cpu().numpy().astype(float), np.concatenate(scored)

@@ -1,6 +1,6 @@
 """From sampled tokens to text: lengths, stop strings and the ends of items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,26 +16,36 @@ TOKENS_A_CHARACTER = 16  # a bound, for a model that writes only pieces of chara
 
 
 class Draft:
-    """One sample in progress."""
+    """One sample in progress. It ends at a boundary, a stop text, or a limit on its length."""
 
-    def __init__(self, decoder: Decoder, length: int, stop: str | None) -> None:
-        self.decoder, self.room, self.stop = decoder, length, stop or ""
-        self.held = ""  # not shown yet, since it may turn out to begin the stop text
-        self.finished = False
+    def __init__(self, decoder: Decoder, length: int, stops: Sequence[str], tokens: int) -> None:
+        self.decoder, self.room, self.stops, self.most_tokens = decoder, length, stops, tokens
+        self.parts: list[str] = []
+        self.held = ""  # not shown yet, since it may turn out to begin a stop text
+        self.tokens = 0
+        self.stopped = False
+        self.finished = not (length and tokens)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
 
     def push(self, token: int) -> str:
         """The text that this token makes final."""
-        text = self.held + self.decoder.push(token)
-        self.finished = token == BOUNDARY
-        if self.stop and self.stop in text:
-            text, self.finished = text.partition(self.stop)[0], True
-        self.held = ""
-        if self.stop and not self.finished:
-            starts = (self.stop[:n] for n in range(len(self.stop) - 1, 0, -1))
-            self.held = next((start for start in starts if text.endswith(start)), "")
+        text, self.held = self.held + self.decoder.push(token), ""
+        self.tokens += 1
+        cuts = [text.index(stop) for stop in self.stops if stop in text]
+        self.stopped = token == BOUNDARY or bool(cuts)
+        self.finished = self.stopped or self.tokens == self.most_tokens
+        if cuts:
+            text = text[: min(cuts)]
+        elif self.stops and not self.finished:
+            ends = (text[i:] for i in range(len(text)))
+            self.held = next((e for e in ends if any(s.startswith(e) for s in self.stops)), "")
         text = text.removesuffix(self.held)[: self.room]
         self.room -= len(text)
         self.finished |= self.room == 0
+        self.parts.append(text)
         return text
 
 
@@ -50,43 +60,52 @@ class Writer:
     start: int
     items: bool
 
+    def drafts(
+        self, prompt: str, count: int, length: int, stops: Sequence[str], tokens: int | None = None
+    ) -> list[Draft]:
+        if tokens is None:
+            tokens = TOKENS_A_CHARACTER * (length + sum(map(len, stops)))
+        return [Draft(Decoder(self.tokenizer, prompt), length, stops, tokens) for _ in range(count)]
+
     def continuations(
         self, prompt: str, count: int, length: int, settings: Sampling, generator: torch.Generator
     ) -> list[str]:
-        texts: list[str] = []
-        while len(texts) < count:
-            pieces: list[list[str]] = [[] for _ in range(min(count - len(texts), SAMPLES_AT_ONCE))]
-            for sample, piece in self.pieces(prompt, len(pieces), length, settings, generator):
-                pieces[sample].append(piece)
-            texts += map("".join, pieces)
-        return texts
+        drafts = self.drafts(prompt, count, length, settings.stops)
+        for _ in self.write(prompt, drafts, settings, generator):
+            pass
+        return [draft.text for draft in drafts]
 
-    def pieces(
-        self, prompt: str, count: int, length: int, settings: Sampling, generator: torch.Generator
+    def write(
+        self, prompt: str, drafts: list[Draft], settings: Sampling, generator: torch.Generator
     ) -> Iterator[tuple[int, str]]:
-        """Each new piece of text as it is written, with the number of its sample."""
-        device, ids = self.banned.device, self.tokenizer.encode(prompt).tolist()
-        ids = [self.start, *ids] if self.items or not ids else ids
-        batch = Continuations(self.network, torch.tensor(ids, device=device), count)
-        drafts = {
-            i: Draft(Decoder(self.tokenizer, prompt), length, settings.stop) for i in range(count)
-        }
-        banned = self.banned.clone()
+        """Fill in the drafts, giving each token's text, if any, with the number of its draft."""
+        waiting = [(i, draft) for i, draft in enumerate(drafts) if not draft.finished]
+        for first in range(0, len(waiting), SAMPLES_AT_ONCE):
+            going = waiting[first : first + SAMPLES_AT_ONCE]
+            batch, logits = self.begin(prompt, len(going))
+            while True:
+                tokens = draw(logits, settings, generator)
+                for (number, draft), token in zip(going, tokens.tolist(), strict=True):
+                    yield number, draft.push(token)
+                rows = [row for row, (_, draft) in enumerate(going) if not draft.finished]
+                if not rows:
+                    break
+                if len(rows) < len(going):
+                    going, tokens = [going[row] for row in rows], tokens[rows]
+                    batch.keep(tokens.new_tensor(rows))
+                batch.extend(tokens[:, None])
+                logits = batch.logits.masked_fill(self.banned, -torch.inf)
+
+    def begin(self, prompt: str, count: int) -> tuple[Continuations, torch.Tensor]:
+        """Read a prompt, and give the logits of the tokens that may come first."""
+        ids = torch.tensor(self.prompt_ids(prompt), device=self.banned.device)
+        batch, banned = Continuations(self.network, ids, count), self.banned.clone()
         banned[BOUNDARY] = not (self.items and prompt)  # an item is never empty
-        for _ in range(TOKENS_A_CHARACTER * (length + len(settings.stop or ""))):
-            tokens = draw(batch.logits.masked_fill(banned, -torch.inf), settings, generator)
-            banned = self.banned
-            for (sample, draft), token in zip(drafts.items(), tokens.tolist(), strict=True):
-                if piece := draft.push(token):
-                    yield sample, piece
-            going = [row for row, draft in enumerate(drafts.values()) if not draft.finished]
-            if not going:
-                return
-            if len(going) < len(drafts):
-                drafts = {i: draft for i, draft in drafts.items() if not draft.finished}
-                batch.keep(rows := torch.tensor(going, device=device))
-                tokens = tokens[rows]
-            batch.extend(tokens[:, None])
+        return batch, batch.logits.masked_fill(banned, -torch.inf)
+
+    def prompt_ids(self, prompt: str) -> list[int]:
+        ids = self.tokenizer.encode(prompt).tolist()
+        return [self.start, *ids] if self.items or not ids else ids
 
     @cached_property
     def banned(self) -> torch.Tensor:

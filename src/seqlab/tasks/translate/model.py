@@ -12,10 +12,10 @@ import torch
 from seqlab.config import Search
 from seqlab.data.text import batches, line_batches
 from seqlab.errors import SeqlabError
-from seqlab.models.attention import CrossAttention
+from seqlab.models.attention import CrossAttention, attention_maps
 from seqlab.tasks.model import Model, Scores, as_texts
 from seqlab.tasks.translate.network import Seq2Seq
-from seqlab.tasks.translate.pairs import one_line, read_pairs, read_split, references
+from seqlab.tasks.translate.pairs import Pairs, one_line, read_pairs, read_split, references
 from seqlab.tasks.translate.search import Candidate, Searcher, encode
 
 TEXTS_AT_ONCE = 2000
@@ -23,7 +23,7 @@ TEXTS_AT_ONCE = 2000
 
 class Alignment(NamedTuple):
     source: list[str]
-    """The tokens. The last on each side is the boundary, an empty string."""
+    """The tokens, as whole characters. The last on each side is the boundary, an empty string."""
     target: list[str]
     weights: np.ndarray
     """(target, source): where the decoder's last attention looked, averaged over its heads."""
@@ -59,7 +59,7 @@ class Translator(Model):
     @torch.inference_mode()
     def align(self, source: str, target: str | None = None) -> Alignment:
         """Which source tokens each token of a translation, by default the model's, attends to."""
-        layers = [m.attend for m in self.module.decoder.modules() if isinstance(m, CrossAttention)]
+        layers = [m for m in self.module.decoder.modules() if isinstance(m, CrossAttention)]
         if not layers:
             raise SeqlabError(f"{self.path} was trained without attention, so it cannot align.")
         target = self.translate(source) if target is None else target
@@ -68,21 +68,18 @@ class Translator(Model):
         right = encode([target], self.tokenizer, lead=True).padded()
         if max(left.size, right.size - 1) > (context := self.plan.shape.context):
             raise SeqlabError(f"An alignment is limited to {context} tokens a side.")
-        seen, device = [], self.hardware.device
-        with layers[-1].register_forward_pre_hook(lambda layer, inputs: seen.append(inputs)):
-            self.module(
-                torch.tensor(left, device=device), torch.tensor(right[:, :-1], device=device)
-            )
-        q, k, _, mask = seen[0]
-        weights = layers[-1].weights(q, k, mask)[0].mean(0).cpu().numpy()
-        return Alignment(self._spelt(left[0]), self._spelt(right[0, 1:]), weights)
-
-    def _spelt(self, tokens: np.ndarray) -> list[str]:
-        return [self.tokenizer.pieces[token].decode(errors="replace") for token in tokens]
+        sides = (torch.tensor(s, device=self.hardware.device) for s in (left, right[:, :-1]))
+        [looks] = attention_maps(layers[-1], lambda: self.module(*sides))
+        (read, columns), (written, rows) = map(self.tokenizer.spelt, (left[0], right[0, 1:]))
+        return Alignment(read, written, np.add.reduceat(looks.mean(0).numpy()[rows], columns, 1))
 
     @cached_property
     def searcher(self) -> Searcher:
         return Searcher(self.module, self.tokenizer, **self.facts["limits"])
+
+    @property
+    def data(self) -> Pairs | None:
+        return self._reread(read_split)
 
     def build(self) -> Seq2Seq:
         return Seq2Seq(self.plan, self.tokenizer.size)
@@ -90,7 +87,7 @@ class Translator(Model):
     def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
         from seqlab.tasks.translate.scoring import scores  # sacreBLEU is slow to import
 
-        data = self._reread(read_split)
+        data = self.data
         if sources:
             pairs, _ = read_pairs(sources, "test", self.facts["columns"], encoding, strict=False)
         elif data:
@@ -102,6 +99,5 @@ class Translator(Model):
         return figures | {"beam": Search().beam}
 
     def example(self) -> str:
-        data = self._reread(read_split)
-        source = data.held_out[0][0] if data else ""
+        source = data.held_out[0][0] if (data := self.data) else ""
         return source and f"{source} -> {self.translate(source)}"

@@ -1,0 +1,91 @@
+"""Tracing a network's own `forward` into an ONNX graph."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seqlab.models.base import State
+from seqlab.models.recurrent import Cells
+
+OPSET = 18
+GATES = {"RNN_TANH": [0], "GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}  # PyTorch's, in ONNX's order
+
+
+def trace(
+    network: nn.Module,
+    call: Callable[..., Any],
+    inputs: Mapping[str, tuple[Tensor, Mapping[int, str]]],
+    outputs: Sequence[str],
+) -> Any:
+    """The `onnx.ModelProto` of `call(network, *inputs)`.
+
+    Each input is an example, with a name for each axis whose size may vary.
+    """
+    examples, axes = zip(*inputs.values(), strict=True)
+    with _silence():
+        program = torch.onnx.export(
+            _Call(network, call).eval(), examples, dynamic_shapes=(axes,), opset_version=OPSET,
+            input_names=list(inputs), output_names=list(outputs), dynamo=True, verbose=False,
+        )  # fmt: skip
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, with this computer's paths in them
+    return proto
+
+
+class _Call(nn.Module):
+    def __init__(self, network: nn.Module, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.network, self.call = copy.deepcopy(network).cpu(), call
+        for parent in list(self.network.modules()):
+            for name, child in parent.named_children():
+                if isinstance(child, Cells):
+                    setattr(parent, name, _CellsOperator(child.rnn))
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.call(self.network, *inputs)
+
+
+class _CellsOperator(nn.Module):
+    """`Cells` as ONNX's own RNN, GRU or LSTM. Tracing its loop would fix the length."""
+
+    def __init__(self, rnn: nn.RNNBase) -> None:
+        super().__init__()
+        self.operator, self.hidden = rnn.mode.partition("_")[0], rnn.hidden_size
+        w, u, *biases = (
+            weight.unflatten(0, (-1, self.hidden))[GATES[rnn.mode]].flatten(0, 1)[None]
+            for weight in rnn.parameters()
+        )
+        self.w, self.u, self.bias = map(nn.Parameter, (w, u, torch.cat(biases, dim=1)))
+
+    def forward(self, x: Tensor, state: State = None) -> tuple[Tensor, State]:
+        (batch, time, _), is_lstm = x.shape, self.operator == "LSTM"
+        before = (
+            [] if state is None else [None, *(s[None] for s in (state if is_lstm else [state]))]
+        )
+        shapes = [(time, 1, batch, self.hidden), *[(1, batch, self.hidden)] * (1 + is_lstm)]
+        options = {"linear_before_reset": 1} if self.operator == "GRU" else {}
+        y, *after = torch.onnx.ops.symbolic_multi_out(
+            self.operator, [x.transpose(0, 1), self.w, self.u, self.bias, *before],
+            {"hidden_size": self.hidden, **options}, dtypes=[x.dtype] * len(shapes), shapes=shapes,
+        )  # fmt: skip
+        return y[:, 0].transpose(0, 1), (after[0][0], after[1][0]) if is_lstm else after[0][0]
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """The exporter warns of its own internals, and of libraries that seqlab does not use."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

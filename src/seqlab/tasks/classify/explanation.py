@@ -1,0 +1,38 @@
+"""Which words moved a decision, found by leaving each one out (Li, Monroe and Jurafsky 2016).
+
+It asks the whole classifier, blend and all, so it needs to know nothing of what is inside.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_PARTS = 60  # a longer text is taken a phrase at a time
+WORD = re.compile(r"\s*(?:[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+)")
+
+
+class Explanation(NamedTuple):
+    label: str
+    confidence: float
+    words: list[str]
+    """The text, in parts: words, or the letters of a single word, or phrases of a long text."""
+    pulls: list[float]
+    """How much each part adds to the log odds of the label."""
+
+
+def words_of(text: str) -> list[str]:
+    words = WORD.findall(text.strip())
+    words = list(words[0]) if len(words) == 1 else words
+    size = max(1, -(-len(words) // MOST_PARTS))
+    return ["".join(words[i : i + size]) for i in range(0, len(words), size)]
+
+
+def without_each(words: list[str]) -> list[str]:
+    return ["".join(words[:i] + words[i + 1 :]) for i in range(len(words))]
+
+
+def pulls(odds: np.ndarray, label: int) -> list[float]:
+    """From the probabilities of the whole text, and then of the text without each part."""
+    logs = np.log(odds[:, label] + 1e-300) - np.log(np.delete(odds, label, 1).sum(1) + 1e-300)
+    return (logs[0] - logs[1:]).tolist()

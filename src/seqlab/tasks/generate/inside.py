@@ -1,0 +1,72 @@
+"""Looking inside a generator: its surprise, its attention, its hidden units and its odds."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from seqlab.config import Sampling
+from seqlab.decoding.sampling import chances
+from seqlab.errors import SeqlabError
+from seqlab.models.attention import SelfAttention, attention_maps
+from seqlab.tasks.generate.windows import Windows, encode, usual_windows
+from seqlab.tasks.generate.writer import Writer
+
+
+class NextToken(NamedTuple):
+    text: str
+    """Empty for the end of an item; an escape such as \\xe4 for a part of a character."""
+    chance: float
+
+
+class Reading(NamedTuple):
+    tokens: list[str]
+    """As whole characters. An item ends with an empty one."""
+    surprise: np.ndarray
+    """Each token's loss, in bits."""
+    attention: dict[int, np.ndarray]
+    """By layer, from 1: (heads, tokens, 1 + tokens) for as many tokens as the context holds.
+    The first column is the start of the text."""
+    units: np.ndarray
+    """(tokens, width): the backbone's output after each of those same tokens."""
+
+
+def next_tokens(writer: Writer, prompt: str, count: int, settings: Sampling) -> list[NextToken]:
+    odds = chances(writer.begin(prompt, 1)[1], settings)[0]
+    best = (odds / odds.sum()).topk(min(count, len(odds)))
+    return [
+        NextToken(writer.tokenizer.pieces[token].decode(errors="backslashreplace"), chance)
+        for chance, token in zip(best.values.tolist(), best.indices.tolist(), strict=True)
+        if chance
+    ]
+
+
+@torch.inference_mode()
+def read(writer: Writer, text: str) -> Reading:
+    network, rows = writer.network, encode([text], writer.tokenizer, writer.start, writer.items)
+    if rows.lengths[0] < 2:
+        raise SeqlabError("There is no text to inspect.")
+    size, overlap = usual_windows(network)
+    nats, targets = Windows.over(rows, size, overlap).score(network)
+    tokens, starts = writer.tokenizer.spelt(targets)
+
+    # The position of each token's last byte, after the start; the network is judged there.
+    lasts = np.append(starts[1:], len(targets))
+    lasts = lasts[lasts < size]
+    first = torch.from_numpy(rows.padded()[:, : 1 + lasts.max(initial=0)]).to(writer.banned.device)
+    outputs = []
+    maps = attention_maps(network, lambda: outputs.append(network.features(first)[0]))
+    columns = np.append(0, 1 + starts[: len(lasts)])
+    attention = [np.add.reduceat(weights.numpy()[:, lasts], columns, axis=2) for weights in maps]
+    return Reading(
+        tokens,
+        np.add.reduceat(nats, starts) / np.log(2),
+        dict(zip(_attending_layers(network.backbone, len(maps)), attention, strict=True)),
+        outputs[0][0].cpu().numpy()[lasts],
+    )
+
+
+def _attending_layers(backbone: torch.nn.Module, count: int) -> list[int]:
+    blocks = enumerate(getattr(backbone, "blocks", []), 1)
+    layers = [i for i, block in blocks for m in block.modules() if isinstance(m, SelfAttention)]
+    return layers if len(layers) == count else list(range(1, count + 1))  # a user's own backbone

@@ -1,0 +1,1 @@
+"""The report and the playground, which share their views."""

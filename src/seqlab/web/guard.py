@@ -1,0 +1,54 @@
+"""Refusals: of other websites, and of requests that are too large."""
+
+import re
+from typing import Any
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MOST_BYTES = 2_000_000
+TOO_LARGE = f"The request is over {MOST_BYTES:,} bytes. Send less, or use the seqlab command."
+OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
+HEADERS = [(b"x-frame-options", b"DENY"), (b"x-content-type-options", b"nosniff")]
+
+
+def refusal(status: int, message: str, headers: Any = None) -> JSONResponse:
+    """An error, in the form that OpenAI's clients read."""
+    printable = message.encode(errors="backslashreplace").decode()
+    error = {"message": printable, "type": "invalid_request_error"}
+    return JSONResponse({"error": error}, status, headers)
+
+
+class Guard:
+    """Any page that the user has open can send requests to a local port. Its Origin gives it
+    away; or its Host does, if it has pointed its own name at 127.0.0.1."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, received = Headers(scope=scope), 0
+        host, length = headers.get("host", ""), headers.get("content-length", "")
+
+        async def counting() -> Message:  # a request sent in chunks states no length
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > MOST_BYTES:
+                raise HTTPException(413, TOO_LARGE)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *HEADERS]
+            await send(message)
+
+        app = self.app
+        if not OWN_HOST.fullmatch(host):
+            app = refusal(403, "This server answers only to 127.0.0.1 and localhost.")
+        elif headers.get("origin", f"http://{host}") != f"http://{host}":
+            app = refusal(403, "Another website cannot use this server.")
+        elif length.isdigit() and int(length) > MOST_BYTES:
+            app = refusal(413, TOO_LARGE)
+        await app(scope, counting, with_headers)
