@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo test gpu
 
 demo: $(VENV)/installed
 	$(BIN)/seqlab train --time 20s
@@ -11,7 +11,11 @@ test: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+gpu: $(VENV)/installed
+	$(BIN)/pytest -q tests/test_devices.py
+	$(BIN)/python benchmarks/gpu.py
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -112,6 +112,7 @@ def command(*arguments, **options):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SEQLAB_CACHE", str(tmp_path / ".cache"))
 
 
 @pytest.fixture
@@ -191,6 +192,23 @@ def prophet(tmp_path_factory):
     sales().to_csv(folder / "sales.csv", index=False)
     options = {"task": "forecast", "horizon": 7, "steps": 30, "quiet": True, "device": "cpu"}
     return seqlab.train(folder / "sales.csv", out=folder / "run", **options)
+
+
+@pytest.fixture(scope="session")
+def trained(writer, namer, judge, speller, prophet):
+    return {
+        "generate": writer,
+        "items": namer,
+        "classify": judge,
+        "translate": speller,
+        "forecast": prophet,
+    }
+
+
+@pytest.fixture(params=["generate", "items", "classify", "translate", "forecast"])
+def each_task(request, trained):
+    """A trained model of each task, whose data is in `manifest["data"]`."""
+    return trained[request.param]
 
 
 @contextmanager

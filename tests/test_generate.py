@@ -18,7 +18,6 @@ from seqlab.config import Sampling
 from seqlab.data.batches import Rows
 from seqlab.decoding.sampling import Continuations, draw
 from seqlab.tasks.generate import ngram
-from seqlab.tasks.generate.corpus import Corpus
 from seqlab.tasks.generate.verdict import copied_share
 from seqlab.tasks.generate.windows import Windows
 
@@ -125,7 +124,7 @@ def test_a_list_gives_clean_lines(cli, namer):
 
 
 def test_new_only_rejects_training_items(namer):
-    training = set(namer._corpus().training)
+    training = set(namer.data.training)
     assert training & set(namer.samples(n=300, seed=0))
     fresh = namer.samples(n=300, seed=0, new_only=True)
     assert len(fresh) == 300 and not training & set(fresh)
@@ -133,7 +132,7 @@ def test_new_only_rejects_training_items(namer):
 
 def test_new_only_gives_up_when_nothing_is_new(namer):
     with pytest.raises(SeqlabError, match="Found only 0 new"):
-        namer.generate(namer._corpus().training[0], length=0, new_only=True)
+        namer.generate(namer.data.training[0], length=0, new_only=True)
 
 
 def test_markers_in_the_data_stay_text(write):
@@ -242,9 +241,8 @@ def test_the_baseline_uses_context():
 
 
 def test_copied_text_is_measured():
-    corpus = Corpus("prose", [prose()], [])
-    assert copied_share([prose()[100:150] + "#" * 50], corpus) == 0.5
-    assert copied_share([prose()[::-1][:100]], corpus) == 0
+    assert copied_share([prose()[100:150] + "#" * 50], "prose", [[prose()]]) == 0.5
+    assert copied_share([prose()[::-1][:100]], "prose", [[prose()]]) == 0
 
 
 def test_the_tuned_bigram_matches_counting(book):

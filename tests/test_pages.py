@@ -94,9 +94,8 @@ def test_a_comparison_is_shown_side_by_side(page, book, cli, judge):
         seqlab.report(["race/gpt", judge])
 
 
-@pytest.mark.parametrize("name", ["writer", "namer", "judge", "speller", "prophet"])
-def test_a_report_on_a_run_whose_data_is_gone(request, name):
-    model = request.getfixturevalue(name)
+def test_a_report_on_a_run_whose_data_is_gone(each_task):
+    model = each_task
     manifest = Path(shutil.copytree(model.path, "run"), "run.json")
     manifest.write_text(manifest.read_text().replace(model.manifest["data"][0], "gone"))
     html = seqlab.report("run").read_text("utf-8")

@@ -1,16 +1,19 @@
 """Runs survive interruption, failure and being moved."""
 
+import ast
 import errno
 import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 import torch
-from conftest import TINY, assert_same_weights, command, ctrl_c, names, prose
+from conftest import ROOT, TINY, assert_same_weights, command, ctrl_c, names, prose
 
 import seqlab
 from seqlab import Interrupted, SeqlabError, models
@@ -156,10 +159,38 @@ def test_a_newer_format_asks_for_an_upgrade(write):
         seqlab.load(write("run/run.json", json.dumps({"seqlab_format": 99})).parent)
 
 
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_a_run_trained_on_a_gpu_opens_on_the_cpu(book, device):
-    if not getattr(torch, device).is_available():
-        pytest.skip(f"no {device} device")
-    model = seqlab.train(book, steps=100, **TINY | {"device": device})
-    on_cpu = seqlab.load(model.path, "cpu").evaluate(book)["nats_per_char"]
-    assert on_cpu == pytest.approx(model.evaluate(book)["nats_per_char"], rel=0.02)
+def test_fifty_kills_at_random_moments(book):
+    alone = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+    line = [sys.executable, ROOT / "tests/kill_at_random.py", book, "50"]
+    outcomes = ast.literal_eval(subprocess.check_output(line, env=alone, text=True))
+    assert sum(outcomes.values()) == 50 and outcomes["loaded"] and outcomes["nothing"]
+
+
+def test_every_damaged_file_of_every_task_gets_a_message(each_task, cli):
+    for name in (file.name for file in each_task.path.glob("[a-z]*") if file.suffix != ".jsonl"):
+        file = Path(shutil.copytree(each_task.path, name), name)
+        file.write_bytes(file.read_bytes()[:40])
+        outcome = cli("eval", name, *each_task.manifest["data"])
+        assert outcome.code == 0 or f"{name} is missing or damaged" in outcome.err
+        assert file.stat().st_size == 40
+
+
+def test_metrics_reach_a_file_and_a_callback_while_training(book, at_step):
+    seen = []
+
+    def logged():
+        return [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
+
+    def track(record):
+        assert logged()[-1] == record and not Path("run/results.json").exists()
+        seen.append(record)
+
+    at_step(9, ctrl_c)
+    with pytest.raises(Interrupted):
+        seqlab.train(book, steps=20, out="run", callback=track, **TINY)
+    with Path("run/metrics.jsonl").open("a") as file:
+        file.write('{"step": 15, "held_out": 1}\n{"step": 1')  # as a kill could leave it
+    model = seqlab.train(out="run", resume=True, quiet=True, callback=track)
+    checks = [(check["step"], check["held_out"]) for check in model.history["checks"]]
+    assert [(r["step"], r["held_out"]) for r in logged() if "held_out" in r] == checks
+    assert logged() == seen and {"seconds", "lr", "training"} <= seen[-1].keys()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from conftest import names, prose
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +18,8 @@ from hypothesis import strategies as st
 from seqlab import SeqlabError
 from seqlab.config import Settings
 from seqlab.data import datasets, text
-from seqlab.data.batches import Passes, Rows, split_tokens
+from seqlab.data.batches import Passes, Rows
+from seqlab.data.feed import Feed
 from seqlab.data.split import hold_out, twin_keys
 from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
 from seqlab.tasks.generate.corpus import read_corpus
@@ -55,8 +57,9 @@ def test_words_count_line_ends_and_keep_a_closed_vocabulary():
 @given(st.integers(0, 999), st.floats(0.1, 1))
 def test_split_tokens_spell_the_same_text(seed, chance):
     tokenizer, texts = TOKENIZERS["bpe"], ["The miller found a lantern.", "at dawn"]
-    batch = Rows.of(tokenizer.encode_all(texts)).padded()
-    split = split_tokens(batch, batch.shape[1] + 2, tokenizer, chance, np.random.default_rng(seed))
+    rows, _ = Rows.of(tokenizer.encode_all(texts)), torch.manual_seed(seed)
+    feed, batch = Feed(rows.tokens, tokenizer, torch.device("cpu")), rows.padded()
+    split = feed.batch(rows, batch.shape[1] + 2, chance).numpy()
     assert [tokenizer.decode(row[row >= 0]) for row in split] == texts
     assert chance < 1 or (split >= 0).sum() > (batch >= 0).sum()
 
@@ -186,7 +189,6 @@ def published(write, monkeypatch, tmp_path):
         parts = {"train": {"toy.txt": hashlib.sha256(b"some text").hexdigest()}}
         toy = datasets.Dataset("generate", "toy", f"http://127.0.0.1:{server.server_port}/", parts)
         monkeypatch.setitem(datasets.DATASETS, "toy", toy)
-        monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
         monkeypatch.delenv("SEQLAB_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield path
@@ -197,7 +199,7 @@ def test_a_download_is_kept_only_if_its_checksum_is_right(published, tmp_path):
     published.write_text("<html>not found</html>")
     with pytest.raises(SeqlabError, match="checksum"):
         datasets.locate(["toy"])
-    assert not any((tmp_path / "cache/toy").iterdir())
+    assert not any((tmp_path / ".cache/toy").iterdir())
     published.write_text("some text")
     assert datasets.locate(["toy"])[0].read_text() == "some text"
 

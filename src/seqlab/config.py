@@ -182,6 +182,12 @@ class Settings(SharedSettings):
     """Finish the interrupted run in --out."""
     overwrite: bool = False
     """Replace the run in --out."""
+    init: str | None = None
+    """Start from this run's weights and vocabulary."""
+    accumulate: int = 1
+    """Add up this many batches' gradients for each step."""
+    compile: Annotated[bool | None, Parameter(negative="--no-compile")] = None
+    """Whether to compile the network. Default: where the budget repays it."""
 
     width: int | None = None
     """Size of the model's vectors. This and the sizes below follow from the data and budget."""
@@ -192,7 +198,7 @@ class Settings(SharedSettings):
     context: int | None = None
     """Positions in a training example."""
     batch: int | None = None
-    """Examples in a step."""
+    """Examples that each process takes at a time."""
     vocab: int | None = None
     """The most tokens in the vocabulary."""
     dropout: float | None = None
@@ -203,9 +209,11 @@ class Settings(SharedSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_counts("width vocab", least=2)
-        self._require_counts("layers heads context batch")
+        self._require_counts("layers heads context batch accumulate")
         self._require("dropout", "at least 0 and below 1", lambda p: 0 <= p < 1)
         self._require("lr", "above 0", lambda rate: 0 < rate < math.inf)
+        if self.init is not None:  # a folder, or a model that `load` or `train` gave
+            object.__setattr__(self, "init", os.fspath(getattr(self.init, "path", self.init)))
         if self.resume and self.overwrite:
             raise SeqlabError("Give only one of --resume and --overwrite.")
         if self.resume and self.out is None:

@@ -49,6 +49,10 @@ class Optimization:
     other_lr: float = 0.004
     """Peak rate of heads, biases, gains and small kernels."""
     momentum: float = 0.92
+    balanced: bool = False
+    """Whether Muon evens out the steps of a matrix's rows."""
+    families: float = 0.0
+    """How far a token moves with those that are spelt like it, beside its own step."""
     betas: tuple[float, float] = (0.8, 0.99)
     weight_decay: float = 0.1
     clip: float | None = None
@@ -87,6 +91,8 @@ class Plan:
     """A translator's, where they are not as many as its encoder's."""
     only_tokens: tuple[int, ...] = ()
     """If not empty, the only tokens that the network has weights for."""
+    compile: bool = False
+    """A recipe sets this where all batches have one shape, and the budget then decides."""
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:

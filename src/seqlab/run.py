@@ -17,7 +17,7 @@ from torch import Tensor
 
 from seqlab.errors import SeqlabError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -25,8 +25,9 @@ TOKENIZER = "tokenizer.json"
 TABLES = "tables.safetensors"
 OUTLOOK = "forecast.safetensors"
 RESULTS = "results.json"
+METRICS = "metrics.jsonl"
 LOCK = ".lock"
-FILES = (RESULTS, OUTLOOK, CHECKPOINT, WEIGHTS, TABLES, TOKENIZER, MANIFEST)
+FILES = (RESULTS, OUTLOOK, METRICS, CHECKPOINT, WEIGHTS, TABLES, TOKENIZER, MANIFEST)
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,20 @@ class Run:
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether there is nothing here, or only what a run leaves before its first save."""
+        return not self.path.exists() or (
+            self.path.is_dir() and all(map(_ours, self.path.iterdir()))
+        )
+
     def manifest(self) -> dict[str, Any]:
         """The settings and plan, once the folder is known to be a run that this version reads."""
+        if self.is_blank:
+            state = "is empty" if self.path.exists() else "does not exist"
+            raise SeqlabError(f"{self.path} {state}: nothing was saved there yet.")
         if not self.has(MANIFEST):
-            problem = f"it has no {MANIFEST}" if self.path.exists() else "it does not exist"
-            raise SeqlabError(f"{self.path} is not a seqlab run: {problem}.")
+            raise SeqlabError(f"{self.path} is not a seqlab run: it has no {MANIFEST}.")
         manifest = self.read_json(MANIFEST)
         if not isinstance(manifest, dict) or not isinstance(manifest.get("seqlab_format"), int):
             raise SeqlabError(f"{self.path} is not a seqlab run: another program wrote {MANIFEST}.")
@@ -52,8 +62,6 @@ class Run:
 
     def check_free(self, overwrite: bool) -> None:
         """Refuse a folder that holds anything, unless it is a run that may be replaced."""
-        if not self.path.exists():
-            return
         if self.has(MANIFEST):
             self.manifest()
             if not overwrite:
@@ -62,7 +70,7 @@ class Run:
                     f"{self.path} already holds a run. "
                     f"Give {unfinished}--overwrite to replace it, or another --out."
                 )
-        elif not self.path.is_dir() or any(not _ours(file) for file in self.path.iterdir()):
+        elif not self.is_blank:
             raise SeqlabError(f"{self.path} exists and is not a run. Choose another --out.")
 
     @contextmanager
@@ -93,6 +101,10 @@ class Run:
                 partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)
+
+    def append(self, name: str, content: bytes) -> None:
+        with self._writing(name), (self.path / name).open("ab") as file:
+            file.write(content)
 
     def write_json(self, name: str, value: object) -> None:
         self.write(name, (json.dumps(value, indent=1) + "\n").encode())
@@ -131,6 +143,15 @@ class Run:
                 f"Cannot save in {self.path}: {error.strerror} ({name}). "
                 "Whatever was saved before is intact."
             ) from error
+
+
+class FollowedRun(Run):
+    """A run that another process is writing. This one only reads it."""
+
+    def write(self, name: str, content: bytes) -> None:
+        pass
+
+    append = write
 
 
 def new_folder(name: str) -> Path:

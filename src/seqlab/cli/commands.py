@@ -39,9 +39,12 @@ def train(*data: str, settings: Annotated[Settings | None, Flattened] = None) ->
     data
         Files, folders or a named data set. Default: the Python language reference.
     """
-    from seqlab.api import run_training
+    from seqlab.launch import run_training
+    from seqlab.training.team import Team
 
-    print(run_training(data, settings or Settings(), CLOCK))
+    path = run_training(data, settings or Settings(), CLOCK)
+    if Team.find().leads:
+        print(path)
 
 
 @app.command(sort_key=1)
@@ -65,7 +68,7 @@ def generate(
     device
         A CPU is the fastest for small models, one token at a time.
     """
-    from seqlab.api import load
+    from seqlab.tasks import load
 
     model, options = load(run, device), asdict(sampling or Sampling())
     if json:
@@ -99,7 +102,7 @@ def classify(
     text
         A table's column of texts. Default: as in training.
     """
-    from seqlab.api import load
+    from seqlab.tasks import load
 
     check_encoding(encoding)
     write_csv(load(run, device).classify_file(file, top, text, encoding), out)
@@ -125,7 +128,7 @@ def translate(
     out
         Write a new file instead of printing.
     """
-    from seqlab.api import load
+    from seqlab.tasks import load
 
     check_encoding(encoding)
     search = search or Search()
@@ -161,7 +164,7 @@ def forecast(
     plot
         Also draw the forecast in this new PNG file.
     """
-    from seqlab.api import load
+    from seqlab.tasks import load
 
     refuse_existing(out)
     frame = load(run, device).forecast(file, level=level, plot=plot, encoding=encoding)
@@ -191,7 +194,7 @@ def evaluate(
     json
         Print one JSON object.
     """
-    from seqlab.api import load
+    from seqlab.tasks import load
 
     model = load(run, device)
     scores = model.evaluate(data, window=window, encoding=encoding)

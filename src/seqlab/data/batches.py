@@ -6,8 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqlab.data.tokenizer import Tokenizer
-
 PADDING = -1
 
 
@@ -103,25 +101,5 @@ class Passes:
 
 
 def room_for_splits(lengths: Any, chance: float) -> Any:
-    """The positions to allow rows of these lengths, since `split_tokens` lengthens them."""
+    """The positions to allow rows of these lengths, since splitting tokens lengthens them."""
     return np.ceil(lengths * (1 + 1.2 * chance)).astype(int)
-
-
-def split_tokens(
-    batch: np.ndarray, length: int, tokenizer: Tokenizer, chance: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Rows of `length`, in which some BPE merges are undone while there is room for it.
-
-    The model then learns what its tokens are made of. This is BPE dropout (Provilkov et al.
-    2020), but seeded, and on ids that are already encoded.
-    """
-    if not chance:
-        return fitted(batch, length)
-    real = batch != PADDING
-    split = (rng.random(batch.shape) < chance) & real & (tokenizer.halves[batch, 1] != PADDING)
-    split &= split.cumsum(1) <= length - real.sum(1, keepdims=True)
-    whole = np.stack([batch, np.full_like(batch, PADDING)], axis=-1)
-    doubled = np.where(split[..., None], tokenizer.halves[batch], whole).reshape(len(batch), -1)
-    lengths = real.sum(1) + split.sum(1)
-    rows = Rows(doubled[doubled != PADDING], np.cumsum(lengths) - lengths, lengths)
-    return fitted(rows.padded(), length)

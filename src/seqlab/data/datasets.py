@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqlab.console import say
+from seqlab.data import cache
 from seqlab.data.catalogue import DATASETS, Dataset
 from seqlab.data.text import opened
 from seqlab.errors import SeqlabError
@@ -76,9 +77,7 @@ def _sha256(path: Path) -> str:
 
 
 def _cache(dataset: Dataset) -> Path:
-    import pooch
-
-    return Path(pooch.os_cache("seqlab"), dataset.folder)
+    return cache.root() / dataset.folder
 
 
 def _unpacked(archive: Path, dataset: Dataset, part: str) -> Path:

@@ -3,18 +3,21 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 
 import numpy as np
 
 _NOT_A_LETTER = re.compile(r"[^\w\0]+|_")
+_ASCII_SIGNS = bytes(byte for byte in range(128) if _NOT_A_LETTER.match(chr(byte)))
 
 
 def twin_keys(texts: Sequence[str]) -> list[str]:
     """Texts that differ only in case, spacing or punctuation get the same key."""
     if not texts:
         return []
-    keys = _NOT_A_LETTER.sub("", "\0".join(texts).casefold()).split("\0")
+    # Most of what goes is ASCII, which `translate` removes far faster than the pattern would.
+    joined = "\0".join(texts).casefold().encode().translate(None, _ASCII_SIGNS).decode()
+    keys = (joined if joined.isascii() else _NOT_A_LETTER.sub("", joined)).split("\0")
     return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
 
 
@@ -48,7 +51,12 @@ def hold_out(
 def overlap_note(held_out: Sequence[str], training: Sequence[str], unit: str) -> str | None:
     """A warning, if any held-out text has a twin in the training data."""
     known = set(twin_keys(training))
-    if not (twins := sum(key in known for key in twin_keys(held_out))):
+    return overlap_among(twin_keys(held_out), known, unit)
+
+
+def overlap_among(held_out: Sequence[str], known: Container[str], unit: str) -> str | None:
+    """The same, from twin keys."""
+    if not (twins := sum(key in known for key in held_out)):
         return None
     return (
         f"Overlap: {twins:,} of {len(held_out):,} held-out {unit} are also in the training data, "

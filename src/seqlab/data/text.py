@@ -6,16 +6,19 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from seqlab.console import say, shorten
 from seqlab.errors import SeqlabError
 
 MAX_BYTES = 256 << 20
-"""The most text that is read for one run, since all of it is held in memory."""
+"""The most text that is held in memory."""
+MAX_STREAMED_BYTES = 8 << 30
+BLOCK = 8192  # characters
 TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx"}
 NOT_TEXT = {
     ".jpg", ".jpeg", ".png", ".gif", ".webp", ".ico", ".pdf", ".doc", ".docx", ".epub", ".xlsx",
@@ -29,7 +32,9 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def find_files(paths: Iterable[Path], keep: Iterable[str] = ()) -> list[Path]:
+def find_files(
+    paths: Iterable[Path], keep: Iterable[str] = (), most: int = MAX_BYTES
+) -> list[Path]:
     """The given files, and those in the given folders but for hidden ones, runs and media."""
     files, unreadable = [], NOT_TEXT.difference(keep)
     for path in paths:
@@ -43,8 +48,8 @@ def find_files(paths: Iterable[Path], keep: Iterable[str] = ()) -> list[Path]:
         if len(kept) < len(inside):
             say(f"Skipped {len(inside) - len(kept):,} files in {path} that are not text.")
         files += kept
-    if sum(file.stat().st_size for file in files) > MAX_BYTES:
-        raise _too_large("The data")
+    if sum(file.stat().st_size for file in files) > most:
+        raise _too_large("The data", most)
     return files
 
 
@@ -94,15 +99,15 @@ def opened(path: Path) -> Iterator[io.BufferedIOBase]:
 def read_text(path: Path, encoding: str | None) -> str:
     """The file's text, with no byte-order mark and every line ending in \\n."""
     with opened(path) as file:
-        raw = b"".join(_blocks(file, path))
+        raw = b"".join(_blocks(file, path, MAX_BYTES))
     return decode(raw, encoding, str(path))
 
 
-def _blocks(file: io.BufferedIOBase, path: Path) -> Iterator[bytes]:
+def _blocks(file: io.BufferedIOBase, path: Path, most: int) -> Iterator[bytes]:
     size = 0
     while block := file.read(1 << 20):
-        if (size := size + len(block)) > MAX_BYTES:
-            raise _too_large(str(path))
+        if (size := size + len(block)) > most:
+            raise _too_large(str(path), most)
         yield block
 
 
@@ -120,20 +125,47 @@ def decode(raw: bytes, encoding: str | None, name: str) -> str:
 
 def stream_lines(path: Path | None, encoding: str | None) -> Iterator[str]:
     """The lines of a file or of standard input, read as `read_text` would but in flat memory."""
-    name, number = str(path or "Standard input"), 0
-    with opened(path) if path else nullcontext(sys.stdin.buffer) as file:
+    for number, line in enumerate(_streamed(path, encoding, lambda file: file.readline())):
+        if number == 0:
+            show_first_line(path or "Standard input", line, encoding)
+        yield line
+
+
+def text_blocks(path: Path, encoding: str | None, seams: Sequence[str]) -> Iterator[str]:
+    """The text of `read_text`, in blocks that are cut just before the best seam that each has."""
+    rest = ""
+    for text in _streamed(path, encoding, lambda file: file.read(BLOCK)):
+        if len(rest) >= BLOCK // 2:
+            # Only a very long line is worth cutting at a lesser seam.
+            usable = seams if len(rest) > 4 * BLOCK else seams[:1]
+            cut = next((at for seam in usable if (at := rest.rfind(seam)) > 0), 0)
+            if cut or len(rest) > 5 * BLOCK:
+                yield rest[: cut or None]
+                rest = rest[cut:] if cut else ""
+        rest += text
+    if rest:
+        yield rest
+
+
+def _streamed(
+    path: Path | None, encoding: str | None, read: Callable[[TextIO], str]
+) -> Iterator[str]:
+    name, line = str(path or "Standard input"), 1
+    with opened(path) if path else nullcontext(sys.stdin.buffer) as raw:
+        file = io.TextIOWrapper(raw, encoding or "utf-8-sig")  # type: ignore[type-var]
         try:
-            for number, line in enumerate(io.TextIOWrapper(file, encoding or "utf-8-sig"), 1):  # type: ignore[type-var]
-                if "\0" in line:
-                    raise wrong_encoding(name, encoding, f"a NUL character on line {number}")
-                if number == 1:
-                    line = line.removeprefix("\ufeff")
-                    show_first_line(name, line, encoding)
-                yield line
+            text = read(file).removeprefix("\ufeff")
+            while text:
+                if "\0" in text:
+                    line += text.count("\n", 0, text.index("\0"))
+                    raise wrong_encoding(name, encoding, f"a NUL character on line {line}")
+                line += text.count("\n")
+                yield text
+                text = read(file)
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
-                number += error.object.count(b"\n", 0, error.start)
-            raise wrong_encoding(name, encoding, f"line {number + 1}") from None
+                line += error.object.count(b"\n", 0, error.start)
+            raise wrong_encoding(name, encoding, f"line {line}") from None
 
 
 def line_batches(path: Path | None, encoding: str | None, size: int) -> Iterator[list[str]]:
@@ -176,5 +208,21 @@ def fingerprint(*parts: Iterable[str]) -> str:
     return digest.hexdigest()
 
 
-def _too_large(name: str) -> SeqlabError:
-    return SeqlabError(f"{name} is over {MAX_BYTES >> 20} MB, the most that seqlab reads.")
+def digest_of(files: Iterable[Path]) -> str:
+    """The same for files, which are read in flat memory."""
+    digest = hashlib.sha256()
+    for path in files:
+        with opened(path) as file:
+            for block in _blocks(file, path, MAX_STREAMED_BYTES):
+                digest.update(block)
+        digest.update(b"\0\xff")
+    return digest.hexdigest()
+
+
+def size_of(files: Iterable[Path]) -> int:
+    """About how many bytes of text the files hold. Packed text is taken to be a third the size."""
+    return sum(file.stat().st_size * (3 if file.suffix.lower() == ".gz" else 1) for file in files)
+
+
+def _too_large(name: str, most: int) -> SeqlabError:
+    return SeqlabError(f"{name} is over {most >> 20:,} MB, the most that seqlab reads for this.")

@@ -28,6 +28,7 @@ LARGEST_ALPHABET = 500  # a script with more characters has one for each word, a
 WORD = r"\n|[^ \t\n\u3000]+"
 CHUNK = 4096  # characters that one core encodes at a time
 CHUNKS_AT_ONCE = 256
+MOST_ADDED = 8000  # tokens, when a vocabulary is extended
 BPE_SAMPLE = 2_000_000  # characters; merges learned from more are hardly different
 
 
@@ -50,6 +51,27 @@ class Tokenizer:
         if kind != "word" and size < FIRST_LEARNED:
             raise SeqlabError(f"--vocab must be at least {FIRST_LEARNED}, to hold every byte.")
         return cls({"bpe": _bpe, "char": _characters, "word": _words}[kind](texts, size))
+
+    def extended(self, texts: Sequence[str]) -> "Tokenizer":
+        """With tokens for the texts' new characters or words. Old ids keep their meaning."""
+        saved = json.loads(self.to_json())
+        ids, added = saved["model"]["vocab"], dict[tuple[str, str], None]()
+        units = (re.findall(WORD, text) if self.kind == "word" else text for text in texts)
+        letter_of = {byte: letter for letter, byte in _byte_alphabet().items()}
+        for unit, count in Counter(chain.from_iterable(units)).most_common():
+            if count < 2 or len(ids) >= self.size + MOST_ADDED:
+                break
+            if self.kind != "bpe":
+                if self.kind == "word" or not unit.isascii():
+                    ids.setdefault(unit, len(ids))
+            elif (name := "".join(letter_of[byte] for byte in unit.encode())) not in ids:
+                # Its parts as they are now spelt, so that no earlier merge gets in the way.
+                joined, *rest = (token.value for token in self.inner.model.tokenize(name))
+                for part in rest:
+                    added[joined, part] = None
+                    ids.setdefault(joined := joined + part, len(ids))
+        saved["model"].get("merges", []).extend(added)
+        return Tokenizer.from_json(json.dumps(saved))
 
     @classmethod
     def from_json(cls, text: str) -> Self:

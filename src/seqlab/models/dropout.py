@@ -4,6 +4,9 @@ On a CPU, drawing a random number for every value takes several times as long as
 the dropout follows. So one long mask is drawn once, and each call uses a random slice of it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
 import torch
@@ -11,6 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 OFFSETS = 1 << 19  # how many different masks a tensor can get
+FARTHEST = 1 << 24  # into the mask, which bounds its size
+_rows_before = ContextVar("rows_before", default=(0, 1))
 
 
 class Dropout(nn.Dropout):
@@ -19,15 +24,26 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return x
-        if not x.is_cpu:
+        if not x.is_cpu or torch.compiler.is_compiling():
             return F.dropout(x, self.p)
-        size = x.numel()
-        mask = _long_mask(self.p, 1 << (size + OFFSETS).bit_length(), x.dtype)
-        start = int(torch.randint(OFFSETS, ()))
+        size, (before, rows) = x.numel(), _rows_before.get()
+        skipped = size * before // rows % FARTHEST
+        mask = _long_mask(self.p, 1 << (skipped + size + OFFSETS).bit_length(), x.dtype)
+        start = int(torch.randint(OFFSETS, ())) + skipped
         return x * mask[start : start + size].view(x.shape)
 
 
-@lru_cache(maxsize=8)
+@contextmanager
+def on_rows(span: slice) -> Iterator[None]:
+    """Within this block, these rows of a batch get the masks that they would in the whole."""
+    token = _rows_before.set((span.start, span.stop - span.start))
+    try:
+        yield
+    finally:
+        _rows_before.reset(token)
+
+
+@lru_cache(maxsize=16)
 def _long_mask(p: float, size: int, dtype: torch.dtype) -> Tensor:
     # Its own generator, so that a resumed run draws the same mask as the one that it continues.
     keep = torch.rand(size, generator=torch.Generator().manual_seed(0)) >= p

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqlab.data.batches import PADDING, rounded
+from seqlab.models.dropout import Dropout
 
 LOGITS_AT_ONCE = 1 << 22  # 8 MB in bf16, which stays in a CPU's last cache between passes
 
@@ -22,12 +23,12 @@ class Embedding(nn.Embedding):
 
     def __init__(self, vocabulary: int, width: int, blank: float = 0.0) -> None:
         super().__init__(vocabulary, width)
-        self.blank = blank
+        self.blank = Dropout(blank)
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = working_precision(F.embedding(tokens.clamp(min=0), self.weight))
-        if self.training and self.blank:
-            x = x * (torch.rand(*tokens.shape, 1, device=x.device) >= self.blank)
+        if self.training and self.blank.p:
+            x = x * (self.blank(x.new_ones(*tokens.shape, 1)) > 0)
         return x
 
 
@@ -69,7 +70,8 @@ def linear_cross_entropy(
     """
     x, targets = x.flatten(0, -2), targets.flatten()
     padding = targets == PADDING
-    if x.is_cpu and (needed := int(rounded(len(x) - int(padding.sum())))) < len(x):
+    can_skip = x.is_cpu and not torch.compiler.is_compiling()
+    if can_skip and (needed := int(rounded(len(x) - int(padding.sum())))) < len(x):
         kept = padding.argsort(stable=True)[:needed]
         x, targets = x.index_select(0, kept), targets[kept]
     return _LinearCrossEntropy.apply(working_precision(x), weight, bias, targets, smoothing)

@@ -1,9 +1,16 @@
 """The jobs that seqlab learns. Each owns its examples, split, loss, scores and baseline."""
 
+import os
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
+import torch
+
+from seqlab.run import MANIFEST, Run
 from seqlab.tasks.job import Job
 from seqlab.tasks.model import Model
+from seqlab.training.device import choose_hardware
 
 CLASSES = {
     "generate": ("GenerateJob", "Generator"),
@@ -20,3 +27,12 @@ def job_class(task: str) -> type[Job]:
 
 def model_class(task: str) -> type[Model]:
     return getattr(import_module(f"seqlab.tasks.{task}.model"), CLASSES[task][1])
+
+
+def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
+    """Open a run folder, as the `seqlab.tasks.model.Model` of its task."""
+    run = Run(Path(path))
+    with run.reading(MANIFEST):
+        kind = model_class(run.manifest()["settings"]["task"])
+    with torch.random.fork_rng(devices=[]):  # building a network draws its initial weights
+        return kind(run, choose_hardware(device))

@@ -1,5 +1,6 @@
 """What every task provides for training, and what it is asked."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,31 +11,43 @@ import torch
 from torch import Tensor, nn
 
 from seqlab.config import Settings
+from seqlab.data import spelling
+from seqlab.data.batches import PADDING
+from seqlab.data.feed import send
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
+from seqlab.models.tokens import TokenHead
 from seqlab.plan import Plan
 from seqlab.run import TOKENIZER, Run
-from seqlab.tasks.model import parameters, read_tokenizer
+from seqlab.tasks import inherit
+from seqlab.tasks.model import Model, parameters, read_tokenizer
 from seqlab.training.device import Hardware
 from seqlab.training.history import History
+from seqlab.training.step import Batch
 
 SECONDS_A_STEP = 0.04  # a typical step, to plan a run whose length is given in steps
 
 
+COMPILING_REPAYS = {"cpu": 900, "cuda": 120}  # seconds of training
+
+
 @dataclass(frozen=True)
 class Request:
-    """One call of `train`."""
+    """One call of `train`. Its `settings.batch` is a whole step's, over all processes."""
 
     sources: tuple[str, ...]
     settings: Settings
     hardware: Hardware
     resuming: Run | None = None
+    base: Model | None = None
+    """The model of --init."""
+    processes: int = 1
 
     def work(self, seconds_a_pass: float) -> float:
         """The budget, in seconds of training on hardware of speed 1."""
         settings = self.settings
         if settings.seconds is not None:
-            return max(0.5, 0.95 * settings.seconds - 2) * self.hardware.speed
+            return max(0.5, 0.95 * settings.seconds - 2) * self.hardware.speed * self.processes
         if settings.epochs:
             return settings.epochs * seconds_a_pass
         return (settings.steps or 1500) * SECONDS_A_STEP
@@ -64,15 +77,36 @@ class Request:
             rates = replace(rates, lr=settings.lr, **others)  # type: ignore[arg-type]
         batch = settings.batch or plan.batch
         plan = replace(plan, shape=replace(shape, **sizes), optimization=rates, batch=batch)
+        if self.base:
+            plan = inherit.plan_from(self.base, plan, bool(settings.context))
+        steps = settings.steps or plan.steps
         if settings.epochs:
-            return replace(plan, steps=max(1, round(settings.epochs * steps_a_pass(plan))))
-        return replace(plan, steps=settings.steps or plan.steps)
+            steps = max(1, round(settings.epochs * steps_a_pass(plan)))
+        seconds = min(
+            settings.seconds or math.inf, steps * SECONDS_A_STEP / self.hardware.speed**0.5
+        )
+        repays = plan.compile and seconds > COMPILING_REPAYS.get(
+            self.hardware.device.type, math.inf
+        )
+        return replace(
+            plan, steps=steps, compile=repays if settings.compile is None else settings.compile
+        )
 
-    def tokenizer(self, train: Callable[[], Tokenizer]) -> Tokenizer:
-        """The resumed run's, or else a new one."""
+    def tokenizer(
+        self, train: Callable[[], Tokenizer], texts: Callable[[], list[str]]
+    ) -> Tokenizer:
+        """The resumed run's; or the base's, extended to the texts; or else a new one."""
         if self.resuming and self.resuming.has(TOKENIZER):
             return read_tokenizer(self.resuming)
-        return train()
+        return self.base.tokenizer.extended(texts()) if self.base else train()
+
+    def alphabet(self, letters: str) -> str:
+        """What a model may write: these letters, and any that its base could."""
+        if earlier := (
+            self.resuming.manifest()["facts"] if self.resuming else self.base and self.base.facts
+        ):
+            letters += earlier.get("limits", earlier)["alphabet"]
+        return "".join(sorted(set(letters)))
 
     def saved_plan(self, fingerprint: str) -> Plan | None:
         """The plan of the run that is being resumed, once its data is known to be the same."""
@@ -103,10 +137,19 @@ class Job(ABC):
 
     @abstractmethod
     def save(self, run: Run) -> None:
-        """Write what does not change in training, such as the tokenizer."""
+        """Write what does not change in training."""
+
+    def inherit(self, base: Model) -> None:
+        """Start from another run's weights."""
+        inherit.take_weights(self.network, base.module.state_dict())
 
     @abstractmethod
-    def loss(self, step: int) -> Tensor: ...
+    def batch(self, step: int) -> Batch: ...
+
+    loss: Callable[..., Tensor]
+
+    def families(self) -> dict[nn.Parameter, Tensor]:
+        return {}
 
     @abstractmethod
     def validate(self) -> float: ...
@@ -126,12 +169,8 @@ class Job(ABC):
     def next_command(self, run: str) -> str:
         """What to type to use the model."""
 
-    def rng(self, step: int) -> np.random.Generator:
-        """The random numbers of one step."""
-        return np.random.default_rng([self.settings.seed, step, 1])
-
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.hardware.device)
+        return send(array, self.hardware.device)
 
     def describe(self) -> str:
         shape = self.plan.shape
@@ -141,3 +180,33 @@ class Job(ABC):
             f"batch {self.plan.batch}, dropout {shape.dropout:g}, "
             f"weight decay {self.plan.optimization.weight_decay:g}; on {self.hardware}."
         )
+
+
+class TextJob(Job):
+    """One whose network has an `embedding` of tokens, and perhaps a `head` that scores them."""
+
+    network: Any
+    tokenizer: Tokenizer
+
+    def save(self, run: Run) -> None:
+        run.write(TOKENIZER, self.tokenizer.to_json().encode())
+
+    def families(self) -> dict[nn.Parameter, Tensor]:
+        if not self.plan.optimization.families:
+            return {}
+        traits = {self.network.embedding.weight: spelling.AS_INPUT}
+        if isinstance(self.network.head, TokenHead):
+            traits[self.network.head.weight] = spelling.AS_OUTPUT
+        return {
+            matrix: torch.from_numpy(spelling.families(self.tokenizer, kind))
+            for matrix, kind in traits.items()
+        }
+
+    def describe(self) -> str:
+        return f"{self.tokenizer.describe()}\n{super().describe()}"
+
+
+def token_shares(targets: Tensor) -> Tensor:
+    """Each row's share of a batch's targets."""
+    counts = (targets != PADDING).sum(1)
+    return counts / counts.sum()

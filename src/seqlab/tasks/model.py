@@ -50,7 +50,7 @@ class Model(ABC):
         self.manifest = run.manifest()
         if not run.has(WEIGHTS) and not run.has(RESULTS):
             raise SeqlabError(
-                f"{run.path} has no weights yet: its training was stopped before the first save. "
+                f"{run.path} has no weights: nothing was saved yet when its training stopped. "
                 f"To train it: seqlab train --resume --out {console.quoted(run.path)}"
             )
         with run.reading(MANIFEST):

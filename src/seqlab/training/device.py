@@ -18,21 +18,12 @@ class Hardware:
 
     device: torch.device
     dtype: torch.dtype
+    speed: float
+    """A nominal rate of work, where two CPU cores with bf16 are 1. It sizes models. It is not
+    measured, so that a plan never depends on the clock."""
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
-
-    @property
-    def speed(self) -> float:
-        """A nominal rate of work, where two CPU cores with bf16 are 1.
-
-        It sizes models. It is not measured, so that a plan never depends on the clock.
-        """
-        if self.device.type != "cpu":
-            return 8.0 if self.device.type == "cuda" else 2.0
-        # Small matrices gain less and less from each further core.
-        cores = (min(torch.get_num_threads(), 16) / 2) ** 0.6
-        return cores * (1.0 if self.dtype == torch.bfloat16 else 0.35)
 
     def __str__(self) -> str:
         threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
@@ -51,8 +42,28 @@ def choose_hardware(name: str | None = None, precision: str | None = None) -> Ha
     if name not in available:
         raise SeqlabError(f"--device {name} is not available. Here: {', '.join(available)}.")
     device = torch.device(name)
+    if name == "cuda" and "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
+        return choose_hardware(f"cuda:{os.environ['LOCAL_RANK']}", precision)
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
     bf16 = precision == "bf16" if precision else _has_fast_bf16(device)
-    return Hardware(device, torch.bfloat16 if bf16 else torch.float32)
+    return Hardware(device, torch.bfloat16 if bf16 else torch.float32, _speed(device, bf16))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has a class for it.
+    said = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in said or "allocate memory" in said
+
+
+def _speed(device: torch.device, bf16: bool) -> float:
+    if device.type == "mps":
+        return 2.0
+    if device.type == "cuda":
+        speed = torch.cuda.get_device_properties(device).multi_processor_count / 2
+    else:  # small matrices gain less and less from each further core
+        speed = (min(torch.get_num_threads(), 16) / 2) ** 0.6
+    return speed * (1.0 if bf16 else 0.35)
 
 
 def _has_fast_bf16(device: torch.device) -> bool:

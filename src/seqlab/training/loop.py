@@ -9,33 +9,30 @@ from dataclasses import asdict
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from seqlab import console
+from seqlab.config import Settings
 from seqlab.errors import Interrupted, SeqlabError
-from seqlab.plan import Plan
 from seqlab.run import CHECKPOINT, WEIGHTS, Run
 from seqlab.training.budget import Budget, Clock, rate
-from seqlab.training.device import Hardware
 from seqlab.training.history import History
-from seqlab.training.optimizer import Optimizer
+from seqlab.training.metrics import Callback, Metrics
 from seqlab.training.reporter import Reporter
+from seqlab.training.step import Steppable, Stepper
+from seqlab.training.team import Team
 
 CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
+LOG_EVERY = 1.0
 
 
-class Trainable(Protocol):
+class Trainable(Steppable, Protocol):
     """What the loop needs from a task."""
 
-    network: nn.Module
-    plan: Plan
-    hardware: Hardware
+    settings: Settings
     loss_scale: float
     """Brings `loss` to the units of `validate`, so that the two can be shown side by side."""
-
-    def loss(self, step: int) -> Tensor:
-        """The loss of this step's batch, which must depend only on the step and the seed."""
 
     def validate(self) -> float:
         """A quick held-out loss."""
@@ -51,26 +48,37 @@ class Trainer:
     """Trains a task's network, and leaves its best weights in the network and in the run."""
 
     def __init__(
-        self, task: Trainable, run: Run, seed: int, seconds: float | None, clock: Clock
+        self, task: Trainable, run: Run, clock: Clock, team: Team, callback: Callback | None = None
     ) -> None:
-        self.task, self.run, self.seed, self.seconds, self.clock = task, run, seed, seconds, clock
-        self.network = task.network
-        self.optimizer = Optimizer(self.network, task.plan.optimization, task.hardware.dtype)
+        self.task, self.run, self.clock, self.team = task, run, clock, team
+        self.network, settings = task.network, task.settings
+        self.seconds = settings.seconds
+        self.stepper = Stepper(task, team, settings.seed, settings.accumulate)
         self.best = self._copy_of_weights()
         self.history = History()
         self.recent: list[Tensor] = []  # losses that have not been read yet
         self.smoothed: float | None = None
-        self.saved_at = 0.0
-        if run.has(CHECKPOINT):
+        self.rate = self.saved_at = self.logged_at = 0.0
+        if settings.resume and run.has(CHECKPOINT):
             self._restore()
+        self.metrics = Metrics(run, callback if team.leads else None, self.history.step)
 
     def fit(self) -> History:
         history, plan = self.history, self.task.plan
-        budget = self._budget()
         checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
         with _signals() as stop, console.progress() as show:
+            budget = self._budget()
             reporter = Reporter(show, budget, self._glimpse)
-            while (done := budget.done(history.step)) < 1:
+            while True:
+                # Clocks differ, so all processes go by whichever is furthest on.
+                done, stopped = self.team.most(budget.done(history.step), stop.is_set())
+                if done >= 1:
+                    self._check()
+                    if self.seconds is not None and history.step == plan.steps:
+                        history.ending = "converged"
+                    break
+                if stopped:
+                    self._interrupt()
                 if done * checks >= history.next_check:
                     history.next_check = int(done * checks) + 1
                     self._check()
@@ -79,16 +87,7 @@ class Trainer:
                         break
                     self._save()
                 self._step(rate(history.step, done, plan.optimization))
-                if stop.is_set():
-                    self._interrupt()
-                if reporter.is_due:
-                    reporter.report(history, self._training_loss())
-                if self.clock() - self.saved_at > SAVE_EVERY:
-                    self._save()
-            else:
-                self._check()
-                if self.seconds is not None and history.step == plan.steps:
-                    history.ending = "converged"
+                self._attend(reporter)
             history.training_seconds = self.clock() - budget.began
             self.network.load_state_dict(self.best)
             self.network.eval()
@@ -96,18 +95,21 @@ class Trainer:
         return history
 
     def _step(self, share_of_peak_rate: float) -> None:
-        before = self.clock()
-        # Dropout is seeded by the step, so neither validation nor a resume can change it.
-        _seed((self.seed * 1_000_003 + self.history.step) % 2**63, self.task.hardware.device)
+        before, self.rate = self.clock(), share_of_peak_rate
         if not self.network.training:
             self.network.train()
-        with self.task.hardware.autocast():
-            loss = self.task.loss(self.history.step)
-        loss.backward()
-        self.optimizer.step(share_of_peak_rate)
-        self.recent.append(loss.detach())
+        self.recent.append(self.stepper(self.history.step, share_of_peak_rate))
         self.history.step += 1
         self.history.stepping_seconds += self.clock() - before
+
+    def _attend(self, reporter: Reporter) -> None:
+        """Whatever has come due by the clock. None of it changes the weights."""
+        if reporter.is_due:
+            reporter.report(self.history, self._training_loss())
+        if self.clock() - self.logged_at > LOG_EVERY:
+            self._log(training=self._training_loss())
+        if self.clock() - self.saved_at > SAVE_EVERY:
+            self._save()
 
     def _budget(self) -> Budget:
         before = self.clock()
@@ -116,6 +118,7 @@ class Trainer:
         if self.history.began is None:
             self.history.began = self.clock()
             self.history.record(self.history.began, held_out=loss)
+            self._log(held_out=loss)
         self.saved_at = self.clock()
         deadline = None
         if self.seconds is not None:
@@ -127,16 +130,21 @@ class Trainer:
     def _validate(self) -> float:
         self.network.eval()
         with torch.inference_mode(), self.task.hardware.autocast():
-            return self._sane(self.task.validate())
+            return self._sane(self.team.leaders(self.task.validate() if self.team.leads else 0.0))
 
     def _glimpse(self) -> str | None:
         self.network.eval()
-        return self.task.glimpse()
+        return self.task.glimpse() if self.team.leads else None
 
     def _check(self) -> None:
-        training, held_out = self._training_loss(), self._validate()
-        if self.history.record(self.clock(), training=training, held_out=held_out):
+        losses = {"training": self._training_loss(), "held_out": self._validate()}
+        if self.history.record(self.clock(), **losses):
             self.best = self._copy_of_weights()
+        self._log(**losses)
+
+    def _log(self, **losses: float) -> None:
+        self.logged_at, lr = self.clock(), self.rate * self.task.plan.optimization.lr
+        self.metrics.log({"step": self.history.step, "seconds": self.logged_at, "lr": lr} | losses)
 
     def _training_loss(self) -> float:
         if self.recent:
@@ -183,19 +191,12 @@ class Trainer:
         self.clock.earlier = self.history.seconds
 
     def _live_tensors(self) -> dict[str, Tensor]:
-        now, optimizer = self.network.state_dict(), self.optimizer.state()
+        now, optimizer = self.network.state_dict(), self.stepper.optimizer.state()
         parts = {"now": now, "best": self.best, "optimizer": optimizer}
         return {f"{part}.{name}": parts[part][name] for part in parts for name in parts[part]}
 
     def _copy_of_weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
-
-
-def _seed(seed: int, device: torch.device) -> None:
-    if device.type == "cpu":  # `torch.manual_seed` would walk the stack for every absent GPU
-        torch.default_generator.manual_seed(seed)
-    else:
-        torch.manual_seed(seed)
 
 
 @contextmanager

@@ -6,9 +6,10 @@ one takes a second of imports, and its Muon works one matrix at a time and alway
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
@@ -40,17 +41,27 @@ class Muon:
     ) -> None:
         self.matrices, self.settings, self.dtype = matrices, settings, dtype
         self.momentum = matrices[0].new_zeros(len(matrices), *matrices[0].shape)
-        self.state = [self.momentum]
+        self.sizes = matrices[0].new_zeros(len(matrices), len(matrices[0]), 1)
+        self.state = [self.momentum, self.sizes] if settings.balanced else [self.momentum]
 
     def step(self, rate: float) -> None:
         grads = torch.stack([_grad(matrix) for matrix in self.matrices])
         self.momentum.lerp_(grads, 1 - self.settings.momentum)
         nesterov = grads.lerp_(self.momentum, self.settings.momentum)
         updates = orthogonalize(nesterov.to(self.dtype)).to(grads.dtype)
+        if self.settings.balanced:
+            self._balance(updates)
         lr, (rows, columns) = rate * self.settings.lr, grads.shape[1:]
         for matrix, update in zip(self.matrices, updates, strict=True):
             matrix.mul_(1 - lr * self.settings.weight_decay)
             matrix.sub_(update, alpha=lr * max(1, rows / columns) ** 0.5)
+
+    def _balance(self, updates: Tensor) -> None:
+        """Divide each row by its recent size, keeping the matrix's (NorMuon: Li et al. 2025)."""
+        squares = torch.linalg.vector_norm(updates, dim=2, keepdim=True).square()
+        factors = 1 / (self.sizes.lerp_(squares, 0.05) + 1e-12)
+        factors *= squares.sum(1, keepdim=True) / ((squares * factors).sum(1, keepdim=True) + 1e-12)
+        updates *= factors.sqrt()
 
 
 class AdamW:
@@ -74,10 +85,39 @@ class AdamW:
         )  # fmt: skip
 
 
+class Families:
+    """Moves a matrix's rows by families, as if each row were its own vector plus one for each
+    family that it is in. A rare token then learns from all that are spelt like it, as in fastText
+    (Bojanowski et al. 2017), while the network keeps a plain matrix."""
+
+    def __init__(
+        self, matrix: nn.Parameter, of_rows: Tensor, settings: Optimization, lr: float
+    ) -> None:
+        self.matrix, self.of_rows = matrix, of_rows.to(matrix.device)  # (rows, traits)
+        numbers, sizes = of_rows.flatten(), of_rows.flatten().bincount()
+        self.members = (numbers.argsort(stable=True) // of_rows.size(1)).to(matrix.device)
+        self.firsts = (sizes.cumsum(0) - sizes).to(matrix.device)
+        self.moves = nn.Parameter(matrix.new_zeros(len(sizes), matrix.size(1)), requires_grad=False)
+        self.adam = AdamW([self.moves], settings, lr * settings.families)
+        self.state = self.adam.state
+
+    def step(self, rate: float) -> None:
+        self.moves.grad = F.embedding_bag(self.members, _grad(self.matrix), self.firsts, mode="sum")
+        self.moves.zero_()
+        self.adam.step(rate)
+        self.matrix.add_(F.embedding_bag(self.of_rows, self.moves, mode="sum"))
+
+
 class Optimizer:
     """Gives each of a network's parameters its rule and its rate."""
 
-    def __init__(self, network: nn.Module, settings: Optimization, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        settings: Optimization,
+        dtype: torch.dtype,
+        families: Mapping[nn.Parameter, Tensor] | None = None,
+    ) -> None:
         self.network, self.settings = network, settings
         embeddings, in_backbone = (
             set(_within(network, nn.Embedding)),
@@ -96,10 +136,13 @@ class Optimizer:
                 by_shape[p.shape].append(p)
             else:
                 by_rate[settings.other_lr].append(p)
-        self.groups: list[Muon | AdamW] = [
+        self.groups: list[Muon | AdamW | Families] = [
             *(Muon(matrices, settings, dtype) for matrices in by_shape.values()),
             *(AdamW(parameters, settings, lr) for lr, parameters in by_rate.items()),
         ]
+        for matrix, of_rows in (families or {}).items():
+            lr = settings.embedding_lr if matrix in embeddings else settings.other_lr
+            self.groups.append(Families(matrix, of_rows, settings, lr))
 
     @torch.no_grad()
     def step(self, rate: float) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 
 from seqlab.config import Settings
 
+MOST_STEPS_A_SECOND = 250  # however fast the device, Python must start each of its kernels
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -20,6 +22,9 @@ class Pace:
     def expected(cls, settings: Settings, steps_a_pass: float, affordable_passes: float) -> Self:
         if settings.steps:
             return cls(settings.steps / steps_a_pass, steps_a_pass)
+        if settings.seconds:
+            most_steps = settings.seconds * MOST_STEPS_A_SECOND
+            affordable_passes = min(affordable_passes, most_steps / steps_a_pass)
         return cls(settings.epochs or affordable_passes, steps_a_pass)
 
     @property

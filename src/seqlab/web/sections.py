@@ -13,6 +13,7 @@ from seqlab.web.pages import view
 
 SHOWN_CHARACTERS = 900
 CHECKED_CHARACTERS = 400_000  # of held-out texts, in which to look for mistakes
+SEARCHED_CHARACTERS = 40e6  # of training text, for copies
 LARGEST_MATRIX = 24
 EXAMPLES = 5
 
@@ -30,19 +31,19 @@ GONE = Markup("<p class='note'>The run's data has moved or changed, so this cann
 
 
 def _generator(model: Any, share: float) -> Sections:
-    from seqlab.tasks.generate.model import item_hash
     from seqlab.tasks.generate.verdict import COPIED_SPAN, copied_characters
 
     corpus, items, length = model.data, model.writer.items, int(SHOWN_CHARACTERS * share**0.5)
     if items:
         count = int(np.clip(length // model.facts["longest"], 4, 24))
         samples = model.samples(n=count, seed=0, length=min(length, 2 * model.facts["longest"]))
-        marks = [np.full(len(s), item_hash(s) in model.known_items) for s in samples]
+        marks = [np.full(len(s), model.is_known(s)) for s in samples]
         copying = "Items that are in the training data are marked."
     else:
         samples = [text.strip("\n") for text in model.samples(n=3, length=length // 3, seed=0)]
-        marks = copied_characters(samples, [corpus.training] if corpus else [])
-        copying = f"Runs of {COPIED_SPAN} bytes or more that are in the training text are marked."
+        parts, where = corpus.searched(SEARCHED_CHARACTERS * share) if corpus else ([], "")
+        marks = copied_characters(samples, parts)
+        copying = f"Runs of {COPIED_SPAN} bytes or more that are in {where} are marked."
         copying = copying if corpus else "The training text is gone, so copying is not checked."
     texts = corpus.held_out if corpus else samples
     texts = texts[:: max(1, len(texts) // len(samples))][: len(samples)] if items else texts[:1]

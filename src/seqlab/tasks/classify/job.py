@@ -10,25 +10,29 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqlab import console
-from seqlab.data.batches import Passes, room_for_splits, rounded, split_tokens
+from seqlab.data.batches import Passes, room_for_splits, rounded
+from seqlab.data.feed import Feed
 from seqlab.data.ngrams import narrowed
 from seqlab.plan import Plan
-from seqlab.run import TABLES, TOKENIZER, Run
+from seqlab.run import TABLES, Run
 from seqlab.tasks.classify import recipes, scoring
 from seqlab.tasks.classify.blend import fit_blend, probabilities
 from seqlab.tasks.classify.examples import read_examples
 from seqlab.tasks.classify.linear import Linear, choose_ngrams
-from seqlab.tasks.classify.network import TextClassifier, encode
+from seqlab.tasks.classify.network import TextClassifier, encode, plain
 from seqlab.tasks.classify.predictor import NgramModels, report_cuts
 from seqlab.tasks.classify.reading import Labelled
-from seqlab.tasks.job import Job, Request
+from seqlab.tasks.inherit import take_weights
+from seqlab.tasks.job import Request, TextJob
+from seqlab.tasks.model import Model
 from seqlab.training.history import History
+from seqlab.training.step import Batch
 
 BLEND_SHARE = 0.5  # of the budget, the most that the blend's linear models may take
 BASELINE_SHARE = 0.1
 
 
-class ClassifyJob(Job):
+class ClassifyJob(TextJob):
     network: TextClassifier
 
     def __init__(self, request: Request) -> None:
@@ -67,7 +71,7 @@ class ClassifyJob(Job):
         if len(training) < len(self.examples.training):
             console.say(f"The network has time for {len(training):,} of the training texts.")
         learn = partial(recipes.train_tokenizer, training.texts, settings)
-        self.tokenizer = self.request.tokenizer(learn)
+        self.tokenizer = self.request.tokenizer(learn, lambda: plain(training.texts))
         self.texts, self.labels = encode(training.texts, self.tokenizer), self._ids(training)
         report_cuts(self.texts.lengths)
         self.tuning_rows = encode(self.tuning.texts, self.tokenizer)
@@ -79,6 +83,7 @@ class ClassifyJob(Job):
         self.network = TextClassifier(self.plan, self.tokenizer.size, len(self.classes))
         self.network.to(self.hardware.device)
         self.passes = self._passes(self.plan)
+        self.feed = Feed(self.texts.tokens, self.tokenizer, self.hardware.device)
 
     def _ids(self, data: Labelled) -> np.ndarray:
         index = {label: i for i, label in enumerate(self.classes)}
@@ -116,7 +121,7 @@ class ClassifyJob(Job):
         return f"TF-IDF linear model{part}"
 
     def describe(self) -> str:
-        lines, ngrams = [self.tokenizer.describe(), super().describe()], self.ngram_models.ngrams
+        lines, ngrams = [super().describe()], self.ngram_models.ngrams
         if self.blended:
             letters = f" and {ngrams.characters} characters" if ngrams.characters else ""
             lines.append(f"Blended with linear models of up to {ngrams.words} words{letters}.")
@@ -126,18 +131,28 @@ class ClassifyJob(Job):
         return f"seqlab classify {run} texts.txt"
 
     def save(self, run: Run) -> None:
-        run.write(TOKENIZER, self.tokenizer.to_json().encode())
+        super().save(run)
         run.write_tensors(TABLES, self.ngram_models.tables())
 
-    def loss(self, step: int) -> Tensor:
+    def inherit(self, base: Model) -> None:
+        """A class that the base had keeps its row of the head, and any other starts afresh."""
+        weights, old = base.module.state_dict(), base.facts["classes"]
+        rows = [old.index(name) if name in old else len(old) for name in self.classes]
+        for name in ("head.weight", "head.bias"):
+            weights[name] = torch.cat([weights[name], 0 * weights[name][:1]])[rows]
+        take_weights(self.network, weights)
+
+    def batch(self, step: int) -> Batch:
         chosen = self.passes[step]
         rows, chance = self.texts[chosen], self.plan.token_splits
-        room = rounded(room_for_splits(rows.lengths.max(), chance))
-        tokens = split_tokens(rows.padded(), room, self.tokenizer, chance, self.rng(step))
-        logits, labels = self.network(self.tensor(tokens)), self.tensor(self.labels[chosen])
+        room = int(rounded(room_for_splits(rows.lengths.max(), chance)))
+        tokens, labels = self.feed.batch(rows, room, chance), self.tensor(self.labels[chosen])
         # Batches of long texts have fewer labels, and each label must weigh the same.
         usual = max(self.plan.batch, len(chosen) / 4)
-        return F.cross_entropy(logits, labels, reduction="sum") / usual
+        return Batch((tokens, labels), torch.full_like(labels, 1 / usual, dtype=torch.float32))
+
+    def loss(self, tokens: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(self.network(tokens), labels)
 
     def validate(self) -> float:
         """The loss at the best temperature, since the logits are calibrated afterwards."""

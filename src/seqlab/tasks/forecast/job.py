@@ -18,6 +18,7 @@ from seqlab.tasks.forecast.simple import BASELINES, LINEAR
 from seqlab.tasks.forecast.windows import Origins, Scales, Series
 from seqlab.tasks.job import Job, Request
 from seqlab.training.history import History
+from seqlab.training.step import Batch
 
 MOST_ORIGINS = 5_000_000
 WINDOWS_A_SECOND = 15_000  # in training, on hardware of speed 1
@@ -51,6 +52,10 @@ class ForecastJob(Job):
             lambda plan: max(1, windows // plan.batch),
         )
         self.network = WindowForecaster(self.plan, horizon).to(self.hardware.device)
+        self.filled, self.scaled = (
+            torch.from_numpy(values).to(self.hardware.device)
+            for values in (self.series.filled, self.series.scaled)
+        )
 
         self.window_seconds = (SECONDS_A_WINDOW + horizon * SECONDS_A_VALUE) / self.hardware.speed
         affordable = request.allowance / self.window_seconds
@@ -123,21 +128,31 @@ class ForecastJob(Job):
         arrays |= {"refitted": self.refitted, "scales": np.stack(self.series.scales)}
         run.write_tensors(TABLES, {name: torch.tensor(array) for name, array in arrays.items()})
 
-    def _loss(self, origins: Origins) -> Tensor:
+    def _windows(self, origins: Origins) -> tuple[Tensor, Tensor]:
+        """The past and the future of each origin, cut on the device as `Series` cuts them."""
+        context, horizon = self.plan.shape.context, self.series.horizon
+        series, times = self.tensor(np.stack([origins.series, origins.times]))
+        past = self.filled.unfold(1, context, 1)[series, times + self.series.lookback - context]
+        future = self.scaled.unfold(1, horizon, 1)[series, times]
+        is_late = times[:, None] + torch.arange(horizon, device=times.device) >= origins.end
+        return past, future.masked_fill(is_late, torch.nan)
+
+    def batch(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.settings.seed, step, 1])
+        past, future = self._windows(
+            self.origins.take(rng.integers(self.origins.count, size=self.plan.batch))
+        )
+        known = (~future.isnan()).sum(1)
+        return Batch((past, future), known / known.sum())
+
+    def loss(self, past: Tensor, future: Tensor) -> Tensor:
         """The absolute error, which outliers sway far less than the squared error."""
-        past = self.series.past(origins, self.plan.shape.context)
-        future = self.tensor(self.series.future(origins))
-        errors = (self.network(self.tensor(past)) - future.nan_to_num()).abs()
-        known = ~future.isnan()
+        errors, known = (self.network(past) - future.nan_to_num()).abs(), ~future.isnan()
         return (errors * known).sum() / known.sum()
 
-    def loss(self, step: int) -> Tensor:
-        rows = self.rng(step).integers(self.origins.count, size=self.plan.batch)
-        return self._loss(self.origins.take(rows))
-
     def validate(self) -> float:
-        total = sum(self._loss(chunk).item() * chunk.count for chunk in self.probe.chunks())
-        return total / self.probe.count
+        losses = (self.loss(*self._windows(part)) * part.count for part in self.probe.chunks())
+        return float(sum(losses)) / self.probe.count
 
     def reserve(self, validation_seconds: float) -> float:
         windows = self.tried.count + self.scored.count + 4 * self.probe.count

@@ -7,8 +7,12 @@ from typing import Literal
 
 from rich.cells import cell_len
 
+from seqlab.data.split import text_hash
+
 Layout = Literal["prose", "lines", "records"]
 
+SEAMS = {"prose": ("\n", " "), "lines": ("\n", " "), "records": ("\n\n", "\n", " ")}
+"""Where a text can be cut, best first."""
 SAMPLE = 60_000  # characters looked at, from the start, middle and end
 FEWEST_ITEMS = 8
 LONGEST_ITEM = 200  # columns; longer lines are paragraphs
@@ -25,6 +29,11 @@ def items_of(text: str, layout: Layout) -> list[str]:
     if layout == "lines":
         return [item for line in text.split("\n") if (item := line.strip())]
     return [part.strip("\n").rstrip() for part in re.split(r"\n\s*\n", text) if part.strip()]
+
+
+def item_hash(item: str) -> int:
+    """What a run keeps of a training item. Letter case and spacing do not make an item new."""
+    return text_hash(" ".join(item.casefold().split()))
 
 
 def is_list(text: str) -> bool:

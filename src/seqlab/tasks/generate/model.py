@@ -7,16 +7,18 @@ from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 import torch
 
 from seqlab import console
 from seqlab.config import Sampling
-from seqlab.data.split import text_hash
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate import inside
 from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_items
 from seqlab.tasks.generate.inside import NextToken, Reading
+from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
+from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.writer import Writer
@@ -73,7 +75,6 @@ class Generator(Model):
     def found(self, prompt: str, settings: Sampling) -> Iterator[str | None]:
         """`samples`, with None after each step of work, so that a caller can pause or give up."""
         length, generator = self.length(settings), seeded(settings.seed)
-        known = self.known_items if settings.new_only else set()
         missing, rejected = settings.n, 0
         while missing > 0:
             drafts = self.writer.drafts(
@@ -81,7 +82,9 @@ class Generator(Model):
             )
             yield from (None for _ in self.writer.write(prompt, drafts, settings, generator))
             drawn = (prompt + draft.text for draft in drafts)
-            fresh = [sample for sample in drawn if item_hash(sample) not in known]
+            fresh = [
+                sample for sample in drawn if not (settings.new_only and self.is_known(sample))
+            ]
             yield from fresh[:missing]
             missing, rejected = missing - len(fresh), 0 if fresh else rejected + len(drafts)
             if rejected > MOST_REJECTED:
@@ -90,16 +93,23 @@ class Generator(Model):
                     "repeating its training data. Raise --temperature, or drop --new-only."
                 )
 
+    def is_known(self, item: str) -> bool:
+        """Whether the training data had this item, whatever its letter case and spacing."""
+        if (known := self._item_hashes) is None:
+            return False
+        return known.take(known.searchsorted(key := item_hash(item)), mode="clip") == key
+
     @cached_property
-    def known_items(self) -> set[int]:
-        """The `item_hash` of each training item."""
-        return set(self.tables["items"].tolist())
+    def _item_hashes(self) -> np.ndarray | None:
+        return self.tables["items"].numpy() if "items" in self.tables else None
 
     def checked(self, prompt: str, settings: Sampling) -> Sampling:
         """The settings, once they and the prompt are known to suit this model."""
         [prompt] = as_texts([prompt])
         if settings.new_only and not self.writer.items:
             raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
+        if settings.new_only and self._item_hashes is None:
+            raise SeqlabError(f"--new-only is for lists of up to {MOST_HASHED_ITEMS:,} items.")
         if self.tokenizer.kind == "word":
             new = [
                 w for w in re.findall(WORD, prompt) if self.tokenizer.inner.token_to_id(w) is None
@@ -139,7 +149,7 @@ class Generator(Model):
         if corpus is None:
             baseline = scorer.frequency_baseline(self.tables["counts"].numpy(), texts)
         else:
-            baseline = scorer.baseline(corpus.training, texts)
+            baseline = scorer.baseline(corpus, texts)
         with self.hardware.autocast():
             return scorer.scores(self.module, texts, baseline, window)
 
@@ -147,18 +157,15 @@ class Generator(Model):
     def data(self) -> Corpus | None:
         lines = self.facts["layout"] == "lines"
         return self._reread(
-            lambda data, settings: read_corpus(data, replace(settings, lines=lines))
+            lambda data, settings: read_corpus(
+                data, replace(settings, lines=lines), self.facts.get("stride", 0)
+            )
         )
 
     def example(self) -> str:
         if self.facts["layout"] == "lines":
             return self.generate(n=5, seed=0)
         return self.generate(length=200, seed=0).strip("\n")
-
-
-def item_hash(item: str) -> int:
-    """What a run keeps of a training item. Letter case and spacing do not make an item new."""
-    return text_hash(" ".join(item.casefold().split()))
 
 
 def seeded(seed: int | None) -> torch.Generator:

@@ -7,7 +7,6 @@ import numpy as np
 
 from seqlab import models
 from seqlab.config import Settings
-from seqlab.data.batches import Rows
 from seqlab.data.tokenizer import LARGEST_ALPHABET, Kind, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
@@ -43,13 +42,18 @@ def train_tokenizer(corpus: Corpus, settings: Settings, work: float) -> Tokenize
     # The head costs as much as the blocks at about 4,000 tokens, so a short run wants fewer.
     useful = min(0.85 * total**0.58, 650 * work**0.4)
     merged = int(np.clip(128 * round(useful / 128), 384, 8192))
+    if corpus.large:  # one size for every budget, so that one cache serves them
+        merged = 4096
     if is_logographic:  # each character takes up to two merges of bytes
         merged += 2 * len(set(sample))
     size = settings.vocab or {"bpe": merged, "char": MOST_CHARACTERS, "word": MOST_WORDS}[kind]
     return Tokenizer.train(kind, corpus.training, size)
 
 
-def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, work: float) -> Plan:
+def plan(
+    settings: Settings, tokens: int, lengths: np.ndarray | None, tokenizer: Tokenizer, work: float
+) -> Plan:
+    """`lengths` are those of the items, if the text is a list."""
     model = settings.model or ("gpt" if settings.recipe == "classic" else "hybrid")
     models.find(model)
     if model == "bigram" and tokenizer.size > LARGEST_TABLE:
@@ -57,23 +61,21 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
             f"A bigram table of {tokenizer.size:,} tokens is too large. "
             f"Give --vocab {LARGEST_TABLE} or less."
         )
-    tokens = len(texts.tokens)
     if settings.recipe == "classic":
-        alphabet = np.flatnonzero(np.bincount(texts.tokens[:-1]))
-        return replace(classic_plan(model, tokens), only_tokens=tuple(alphabet.tolist()))
+        return classic_plan(model, tokens)
 
     shape = _shape(model, tokens, work)
+    width, layers = settings.width or shape.width, settings.layers or shape.layers
     context = shape.context
-    if items:  # room for all but the longest items, and for their tokens to be split
-        context = int(min(LONGEST_CONTEXT, 1.2 * np.quantile(texts.lengths, 0.999) + 2))
+    if lengths is not None:  # room for all but the longest items, and for their tokens to be split
+        context = int(min(LONGEST_CONTEXT, 1.2 * np.quantile(lengths, 0.999) + 2))
     context = settings.context or max(2, min(context, tokens - 2))
-    example = min(context, texts.lengths.mean()) if items else context
+    example = context if lengths is None else min(context, lengths.mean())
     # A step should be a small part of a pass, and a run should have hundreds of steps.
     step_tokens = np.clip(min(4 * tokens**0.5, 900 * work**0.3), 256, 16_384)
     batch = settings.batch or max(1, round(step_tokens / example))
     steps_a_pass = max(1.0, tokens / (batch * example))
-    cost = _body(shape.width, shape.layers) + shape.width * tokenizer.size
-    cost += ELEMENTWISE * shape.width * shape.layers
+    cost = _body(width, layers) + width * (tokenizer.size + ELEMENTWISE * layers)
     affordable = min(work * PARAMETER_TOKENS_A_SECOND / cost / tokens, MOST_PASSES)
     pace = Pace.expected(settings, steps_a_pass, affordable)
 
@@ -81,17 +83,22 @@ def plan(settings: Settings, texts: Rows, items: bool, tokenizer: Tokenizer, wor
     caution = 1.6 * pace.caution(1.5, 17) if by_word else pace.caution(3.5, 25)
     if model in FIRST_STEPS[:-1]:
         caution = 0.0  # too weak to memorise anything
-    rates = _rates(model, settings.width or shape.width, pace.haste(2.2))
+    rates = _rates(model, width, pace.haste(2.2))
     decay = pace.weight_decay(rates.lr, 1.35 if by_word else 3.15, most=1)
     is_table = model == "bigram"
     return Plan(
         shape=replace(shape, context=context, dropout=round(0.2 * caution, 2)),
-        optimization=replace(rates, weight_decay=0 if is_table else decay),
+        optimization=rates
+        if is_table
+        else replace(
+            rates, weight_decay=decay, balanced=True, families=0 if tokenizer.is_alphabet else 0.4
+        ),
         batch=batch,
         steps=max(200, round(MOST_PASSES * steps_a_pass)),
         tied=0.1 if by_word and not is_table and model not in models.RECURRENT else 0,
         token_splits=0 if tokenizer.kind != "bpe" or is_table else round(0.03 + 0.07 * caution, 3),
-        token_dropout=0 if items else round(0.08 * caution, 3),
+        token_dropout=round(0.08 * caution, 3) if lengths is None else 0,
+        compile=lengths is None and model not in models.RECURRENT,
     )
 
 
@@ -127,7 +134,9 @@ def _shape(model: str, tokens: int, work: float) -> Shape:
 
 def _rates(model: str, width: int, haste: float) -> Optimization:
     if model == "bigram":
-        return Optimization(muon=False, lr=0.2, embedding_lr=0.2, betas=(0.9, 0.999))
+        return Optimization(
+            muon=False, lr=0.2, embedding_lr=0.2, betas=(0.9, 0.999), weight_decay=0
+        )
     if model in ("gru", "lstm"):
         return Optimization(lr=0.03, other_lr=0.012)
     if model == "rnn":

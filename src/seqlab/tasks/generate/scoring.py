@@ -8,7 +8,7 @@ import numpy as np
 
 from seqlab.data.tokenizer import Tokenizer, code_points
 from seqlab.tasks.generate import ngram
-from seqlab.tasks.generate.corpus import characters, subsample
+from seqlab.tasks.generate.corpus import Corpus, characters, subsample
 from seqlab.tasks.generate.layout import Layout
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.windows import Windows, encode, usual_windows
@@ -67,17 +67,17 @@ class Scorer:
         }
 
     def baseline(
-        self, training: list[str], texts: list[str], most: float = MOST_BASELINE_CHARACTERS
+        self, corpus: Corpus, texts: list[str], most: float = MOST_BASELINE_CHARACTERS
     ) -> Baseline:
         """An n-gram model counted on at most `most` characters of the training text."""
-        counted = subsample(training, self.layout, min(most, MOST_BASELINE_CHARACTERS))
+        counted = subsample(corpus.training, self.layout, min(most, MOST_BASELINE_CHARACTERS))
         symbols, by_word = self.symbols(counted), self.tokenizer.kind == "word"
         # A larger alphabet makes long n-grams too rare to be of use.
         shares = np.bincount(symbols) / len(symbols)
         order = 6 if (shares**2).sum() > 1 / 40 and not by_word else 4
         name = f"{'word' if by_word else 'character'} {order}-gram"
-        if counted is not training:
-            name += f" of {characters(counted) / characters(training):.0%} of the training text"
+        if characters(counted) < corpus.characters:
+            name += f" of {corpus.share_named(characters(counted))}"
         return Baseline(name, self._ngram_nats(symbols, texts, order))
 
     def frequency_baseline(self, counts: np.ndarray, texts: list[str]) -> Baseline:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from seqlab.tasks.generate.corpus import Corpus
+from seqlab.tasks.generate.layout import Layout
 from seqlab.tasks.generate.ngram import MIXER
 from seqlab.tasks.model import Scores
 from seqlab.training.history import History
@@ -50,12 +50,12 @@ def advice(history: History, training_loss: float, passes: float) -> str:
     return f"More data would help, and more time hardly at all: {evidence}."
 
 
-def copied_share(samples: list[str], corpus: Corpus) -> float:
+def copied_share(samples: list[str], layout: Layout, training: Iterable[list[str]]) -> float:
     """The share of items that are training items, or of prose that is in long copied runs."""
-    if corpus.layout != "prose":
-        known = set(corpus.training)
+    if layout != "prose":
+        known = set().union(*(set(samples).intersection(items) for items in training))
         return sum(sample in known for sample in samples) / len(samples)
-    marks = np.concatenate(copied_characters(samples, [corpus.training]))
+    marks = np.concatenate(copied_characters(samples, training))
     return float(marks.sum() / max(1, len(marks)))
 
 
@@ -76,12 +76,12 @@ def copied_characters(samples: list[str], training: Iterable[list[str]]) -> list
     return [marks[end - 1 - len(s) : end - 1] for s, end in zip(samples, ends, strict=True)]
 
 
-def copying(share: float, samples: list[str], corpus: Corpus) -> str:
-    if corpus.layout != "prose":
-        return f"Copied: {share:.0%} of {len(samples)} sampled items are in the training data."
+def copying(share: float, samples: list[str], layout: Layout, where: str) -> str:
+    if layout != "prose":
+        return f"Copied: {share:.0%} of {len(samples)} sampled items are in {where}."
     return (
         f"Copied: {share:.0%} of {sum(map(len, samples)):,} sampled characters, counting runs of "
-        f"{COPIED_SPAN} bytes or more that are in the training text."
+        f"{COPIED_SPAN} bytes or more that are in {where}."
     )
 
 

@@ -7,25 +7,27 @@ from torch import Tensor
 
 from seqlab import console
 from seqlab.config import Search
-from seqlab.data.batches import Passes, Rows, by_length, room_for_splits, rounded, split_tokens
+from seqlab.data.batches import Passes, Rows, by_length, room_for_splits, rounded
+from seqlab.data.feed import Feed
 from seqlab.data.tokenizer import alphabet_of
 from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
-from seqlab.run import TOKENIZER, Run
-from seqlab.tasks.job import Job, Request
+from seqlab.run import Run
+from seqlab.tasks.job import Request, TextJob, token_shares
 from seqlab.tasks.model import parameters
 from seqlab.tasks.translate import recipes, scoring
 from seqlab.tasks.translate.network import Seq2Seq
 from seqlab.tasks.translate.pairs import Pair, read_split, references
 from seqlab.tasks.translate.search import Searcher, encode
 from seqlab.training.history import History
+from seqlab.training.step import Batch
 
 PROBE_TOKENS_A_SECOND = 1500  # of the allowance
 NEIGHBOURS_A_SECOND = 50_000
 VERDICT_COST = 22  # searching and scoring a token, against validating on it
 
 
-class TranslateJob(Job):
+class TranslateJob(TextJob):
     network: Seq2Seq
 
     def __init__(self, request: Request) -> None:
@@ -44,7 +46,8 @@ class TranslateJob(Job):
             seconds_a_pass=sum(len(target) for _, target in pairs.training) / 150_000
         )
         self.tokenizer = request.tokenizer(
-            lambda: recipes.train_tokenizer(pairs.training, self.settings, work)
+            lambda: recipes.train_tokenizer(pairs.training, self.settings, work),
+            lambda: [text for pair in pairs.training for text in pair],
         )
         most = self.settings.context or recipes.MOST_TOKENS
         self.sources, self.targets = self._encoded(pairs.training, most)
@@ -58,8 +61,9 @@ class TranslateJob(Job):
         )
         self.passes, context = self._passes(self.plan), self.plan.shape.context
         self.network = Seq2Seq(self.plan, self.tokenizer.size).to(self.hardware.device)
+        self.feeds = self._feeds(self.sources, self.targets)
         limits: dict[str, Any] = {
-            "alphabet": alphabet_of([target for _, target in pairs.training]),
+            "alphabet": request.alphabet(alphabet_of([target for _, target in pairs.training])),
             "longest": min(context, int(1.25 * self.sources.lengths.max()) + 4),
             "growth": float(np.quantile(self.targets.lengths / self.sources.lengths, 0.999)) * 1.2,
         }
@@ -95,25 +99,33 @@ class TranslateJob(Job):
         lengths = room_for_splits(_longer(self.sources, self.targets), plan.token_splits)
         return Passes.by_length(lengths, plan.batch, self.settings.seed)
 
-    def _loss(self, sources: Rows, targets: Rows, step: int | None) -> Tensor:
+    def _padded(
+        self, feeds: list[Feed], sources: Rows, targets: Rows, chance: float
+    ) -> tuple[Tensor, Tensor]:
         """Both sides are padded to one length, which keeps the shapes of the batches few."""
-        chance = 0.0 if step is None else self.plan.token_splits
         room = rounded(room_for_splits(_longer(sources, targets).max(), chance))
-        room, rng = min(room, self.plan.shape.context), self.rng(step or 0)
-        source = split_tokens(sources.padded(), room, self.tokenizer, chance, rng)
-        target = split_tokens(targets.padded(), room + 1, self.tokenizer, chance, rng)
-        smoothing = self.plan.label_smoothing
-        return self.network.loss(self.tensor(source), self.tensor(target), smoothing)
+        room = min(int(room), self.plan.shape.context)
+        return feeds[0].batch(sources, room, chance), feeds[1].batch(targets, room + 1, chance)
 
-    def loss(self, step: int) -> Tensor:
-        chosen = self.passes[step]
-        return self._loss(self.sources[chosen], self.targets[chosen], step)
+    def _feeds(self, *sides: Rows) -> list[Feed]:
+        return [Feed(side.tokens, self.tokenizer, self.hardware.device) for side in sides]
+
+    def batch(self, step: int) -> Batch:
+        chosen, chance = self.passes[step], self.plan.token_splits
+        source, target = self._padded(
+            self.feeds, self.sources[chosen], self.targets[chosen], chance
+        )
+        return Batch((source, target), token_shares(target[:, 1:]))
+
+    def loss(self, source: Tensor, target: Tensor) -> Tensor:
+        return self.network.loss(source, target, self.plan.label_smoothing)
 
     def validate(self) -> float:
         sources, targets = self.probe
-        counts, total = targets.lengths - 1, 0.0
-        for batch in by_length(_longer(sources, targets), 2048):
-            total += self._loss(sources[batch], targets[batch], None).item() * counts[batch].sum()
+        feeds, counts, total = self._feeds(sources, targets), targets.lengths - 1, 0.0
+        for rows in by_length(_longer(sources, targets), 2048):
+            loss = self.loss(*self._padded(feeds, sources[rows], targets[rows], 0.0))
+            total += loss.item() * counts[rows].sum()
         return float(total / counts.sum())
 
     def glimpse(self) -> str:
@@ -126,13 +138,10 @@ class TranslateJob(Job):
         layers = self.network.decoder.shape.layers
         attention = "with" if self.plan.shape.attend else "without"
         decoder = f"Decoder: layers {layers}, {attention} attention."
-        return f"{self.tokenizer.describe()}\n{super().describe()}\n{decoder}"
+        return f"{super().describe()}\n{decoder}"
 
     def next_command(self, run: str) -> str:
         return f"seqlab translate {run} texts.txt"
-
-    def save(self, run: Run) -> None:
-        run.write(TOKENIZER, self.tokenizer.to_json().encode())
 
     def reserve(self, validation_seconds: float) -> float:
         return len(self.scored) * self.seconds_a_source + 0.5

@@ -92,7 +92,11 @@ def plan(
     rates = Optimization(lr=0.012 * haste, embedding_lr=0.03 * haste, other_lr=0.4 / width * haste)
     return Plan(
         shape=shape,
-        optimization=replace(rates, weight_decay=pace.weight_decay(rates.lr, 4, most=0.5)),
+        optimization=replace(
+            rates,
+            weight_decay=pace.weight_decay(rates.lr, 4, most=0.5),
+            families=0 if tokenizer.is_alphabet else 0.4,
+        ),
         batch=batch,
         steps=max(300, round(MOST_PASSES * pace.steps_a_pass)),
         decoder_layers=None if settings.layers else decoder_layers,
