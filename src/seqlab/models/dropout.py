@@ -24,13 +24,26 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return x
-        if not x.is_cpu or torch.compiler.is_compiling():
+        if not x.is_cpu:
             return F.dropout(x, self.p)
-        size, (before, rows) = x.numel(), _rows_before.get()
-        skipped = size * before // rows % FARTHEST
-        mask = _long_mask(self.p, 1 << (skipped + size + OFFSETS).bit_length(), x.dtype)
-        start = int(torch.randint(OFFSETS, ())) + skipped
-        return x * mask[start : start + size].view(x.shape)
+        cut = _opaque_slice if torch.compiler.is_compiling() else _slice
+        return x * cut(torch.randint(OFFSETS, ()), x.numel(), self.p, x.dtype).view(x.shape)
+
+
+def _slice(offset: Tensor, size: int, p: float, dtype: torch.dtype) -> Tensor:
+    before, rows = _rows_before.get()
+    skipped = size * before // rows % FARTHEST
+    mask = _long_mask(p, 1 << (skipped + size + OFFSETS).bit_length(), dtype)
+    return mask[int(offset) + skipped :][:size]
+
+
+@torch.library.custom_op("seqlab::mask", mutates_args=())
+def _opaque_slice(offset: Tensor, size: int, p: float, dtype: torch.dtype) -> Tensor:
+    """The same, as an operator that the compiler calls without looking inside."""
+    return _slice(offset, size, p, dtype).clone()
+
+
+_opaque_slice.register_fake(lambda offset, size, p, dtype: offset.new_empty(size, dtype=dtype))
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from seqlab.training.step import Batch
 SECONDS_A_STEP = 0.04  # a typical step, to plan a run whose length is given in steps
 
 
-COMPILING_REPAYS = {"cpu": 900, "cuda": 120}  # seconds of training
+COMPILING_REPAYS = {"cpu": 420, "cuda": 120}  # seconds of training
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from seqlab.config import Settings
 from seqlab.errors import Interrupted, SeqlabError
 from seqlab.run import CHECKPOINT, WEIGHTS, Run
 from seqlab.training.budget import Budget, Clock, rate
+from seqlab.training.crowding import Crowding
 from seqlab.training.history import History
 from seqlab.training.metrics import Callback, Metrics
 from seqlab.training.reporter import Reporter
@@ -66,7 +67,8 @@ class Trainer:
     def fit(self) -> History:
         history, plan = self.history, self.task.plan
         checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
-        with _signals() as stop, console.progress() as show:
+        self.stepper.warm_up()
+        with _signals() as stop, console.progress() as show, closing(Crowding()) as crowding:
             budget = self._budget()
             reporter = Reporter(show, budget, self._glimpse)
             while True:
@@ -88,6 +90,7 @@ class Trainer:
                     self._save()
                 self._step(rate(history.step, done, plan.optimization))
                 self._attend(reporter)
+                crowding.look()
             history.training_seconds = self.clock() - budget.began
             self.network.load_state_dict(self.best)
             self.network.eval()

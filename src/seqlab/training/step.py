@@ -59,6 +59,18 @@ class Stepper:
 
     def __call__(self, step: int, share_of_peak_rate: float) -> Tensor:
         """Take the step, and return its loss without waiting for the device to work it out."""
+        loss = self._gradient(step)
+        self.optimizer.step(share_of_peak_rate)
+        return loss
+
+    def warm_up(self) -> None:
+        """Have any compiling done now, before the schedule starts."""
+        if self.task.plan.compile:
+            self.task.network.train()
+            self._gradient(0)
+            self.task.network.zero_grad()
+
+    def _gradient(self, step: int) -> Tensor:
         # Batches and dropout are seeded by the step, so neither validation nor a resume can
         # change them.
         seed = (self.seed * 1_000_003 + step) % 2**62
@@ -68,7 +80,6 @@ class Stepper:
             self.task.network.zero_grad()
             self.pieces *= 2
             say(f"Out of memory, so each batch is now taken in {self.pieces} pieces.")
-        self.optimizer.step(share_of_peak_rate)
         return loss
 
     def _backpropagate(self, batch: Batch, seed: int) -> Tensor | None:

@@ -29,7 +29,7 @@ CHARACTERS_AT_ONCE = 2_000_000
 MOST_HASHED_ITEMS = 10_000_000
 GOLDEN = (5**0.5 - 1) / 2
 # Nominal rates: of the passes over every byte, and of encoding on each core.
-READ_BYTES_A_SECOND, ENCODED_BYTES_A_SECOND = 3e8, 3.5e6
+READ_BYTES_A_SECOND, ENCODED_BYTES_A_SECOND = 3e8, 2.6e6
 PREPARATION_SHARE = 0.15  # of the budget
 
 

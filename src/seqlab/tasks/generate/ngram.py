@@ -6,12 +6,11 @@ An n-gram is one 64-bit key, a hash of its context above its last symbol. Sortin
 counts the n-grams and groups them by context at once.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 SYMBOL_BITS = np.uint64(21)  # room for any Unicode character
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-spread bits
+AT_ONCE = 1 << 15  # positions, so that the working arrays stay in a CPU's cache
 START = 0
 """The symbol that begins a text. No context reaches back past it."""
 
@@ -21,8 +20,9 @@ def log_probabilities(
 ) -> np.ndarray:
     """ln P of each held-out symbol. `floor` is its probability with nothing known."""
     chances = np.broadcast_to(floor, held_out.shape).astype(np.float64)
-    tables = _count(list(_keys(training, order)))
-    for (keys, counts), asked in zip(tables, _keys(held_out, order), strict=True):
+    training, held_out = (np.asarray(symbols, np.uint32) for symbols in (training, held_out))
+    for n, (keys, counts) in enumerate(_count(training, order), 1):
+        asked = _keys(held_out, np.arange(len(held_out)), n)
         taken = _discounts(counts)[np.minimum(counts, 3)]
         firsts = _run_starts(keys >> SYMBOL_BITS)
         totals, spare = np.add.reduceat(counts, firsts), np.add.reduceat(taken, firsts)
@@ -35,25 +35,30 @@ def log_probabilities(
     return np.log(chances)
 
 
-def _keys(symbols: np.ndarray, order: int) -> Iterator[np.ndarray]:
-    """The key of the n-gram that ends at each position, for n from 1 to `order`."""
-    symbols = symbols.astype(np.uint64)
-    context, is_start = np.zeros_like(symbols), symbols == START
-    for _ in range(order):
-        yield context << SYMBOL_BITS | symbols
-        context[is_start] = 0
-        context = np.roll((context + symbols + np.uint64(1)) * MIXER >> SYMBOL_BITS, 1)
+def _keys(symbols: np.ndarray, ends: np.ndarray, order: int) -> np.ndarray:
+    """The key of the n-gram that ends at each of these positions."""
+    keys = np.empty(len(ends), np.uint64)
+    for first in range(0, len(ends), AT_ONCE):
+        places = ends[first : first + AT_ONCE]
+        context = np.zeros(len(places), np.uint64)
+        for back in range(order - 1, 0, -1):
+            before = symbols.take(places - back, mode="wrap")
+            context *= before != START
+            context = (context + before + np.uint64(1)) * MIXER >> SYMBOL_BITS
+        keys[first : first + AT_ONCE] = context << SYMBOL_BITS | symbols[places]
+    return keys
 
 
-def _count(keys_by_order: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+def _count(symbols: np.ndarray, order: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each order's distinct keys and counts. A shorter n-gram counts once for each distinct
     longer one that it ends, which is Kneser and Ney's idea."""
-    tables, positions = [], np.arange(len(keys_by_order[0]))
-    for keys in reversed(keys_by_order):
-        positions = positions[np.argsort(keys[positions])]
-        firsts = _run_starts(keys[positions])
-        tables.append((keys[positions[firsts]], np.diff(firsts, append=len(positions))))
-        positions = positions[firsts]
+    tables, ends = [], np.arange(len(symbols), dtype=np.int32)
+    for n in range(order, 0, -1):
+        keys = _keys(symbols, ends, n)
+        by_key = np.argsort(keys)
+        firsts = _run_starts(keys := keys[by_key])
+        tables.append((keys[firsts], np.diff(firsts, append=len(ends))))
+        ends = np.sort(ends[by_key[firsts]])
     return tables[::-1]
 
 
