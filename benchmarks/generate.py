@@ -3,11 +3,9 @@
 import json
 import os
 import random
-import statistics
-import time
 from pathlib import Path
 
-from harness import HERE, PICTURES, main, report, saved, scored, seqlab, shakespeare, timed, trained
+from harness import HERE, PICTURES, main, report, saved, scored, shakespeare, timed, trained
 
 from seqlab.data.datasets import locate, python_reference
 
@@ -20,29 +18,20 @@ def on_shakespeare(seconds: int, seeds: range, env: dict[str, str] | None = None
     runs = [trained(train, "--val", val, "--time", seconds, "--seed", s, env=env) for s in seeds]
     runs = [scored(run, val, "--window", 256) for run in runs]
     label = f"tiny Shakespeare, {seconds} s{', AVX2 only' if env else ''}"
-    return report(label, runs, "nats_per_char") | {"run": runs[0]["run"]}
+    return report(label, runs, "nats_per_char")
 
 
 def race(seeds: range) -> None:
-    """Loss against wall time, sampling speed, and the README's picture."""
-    ours = [on_shakespeare(seconds, seeds) for seconds in (5, 12, 30)]
-    ours.append(on_shakespeare(120, range(1)))
+    """Loss against wall time, and the README's picture."""
+    ours = [on_shakespeare(seconds, seeds) for seconds in (5, 10, 20)]
+    ours += [on_shakespeare(seconds, range(1)) for seconds in (40, 80)]
     plain = json.loads(timed(HERE / "plain.py", *shakespeare()).out)
     print(f"plain recipe: {plain['curve'][-1]}, {plain['characters_a_second']:.0f} characters/s")
     draw(ours, plain["curve"])
-    sampling(ours[2]["run"])
 
 
-def sampling(run: Path) -> None:
-    import seqlab as library
-
-    model = library.load(run)
-    for streams, length in ((1, 2000), (1, 20_000), (64, 1000)):
-        before = time.perf_counter()
-        model.samples(n=streams, length=length)
-        rate = streams * length / (time.perf_counter() - before)
-        print(f"{streams} streams of {length} characters: {rate:.0f} characters/s")
-    print(f"--help: {statistics.median(seqlab('--help').seconds for _ in range(5)):.2f} s")
+def ten_minutes(seeds: range) -> None:
+    on_shakespeare(600, range(1))
 
 
 def draw(ours: list[dict], plain: list[dict]) -> None:
@@ -63,7 +52,8 @@ def draw(ours: list[dict], plain: list[dict]) -> None:
 
 
 def avx2(seeds: range) -> None:
-    on_shakespeare(30, seeds, AVX2_ONLY)
+    for seconds in (5, 15):
+        on_shakespeare(seconds, seeds, AVX2_ONLY)
 
 
 def names(seeds: range) -> None:
@@ -90,4 +80,4 @@ def other_texts(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(race, avx2, names, other_texts)
+    main(race, ten_minutes, avx2, names, other_texts)

@@ -47,15 +47,18 @@ class Block(nn.Module):
 
 
 class PlainGPT(nn.Module):
-    def __init__(self, vocabulary: int) -> None:
+    def __init__(
+        self, vocabulary: int, layers: int = LAYERS, heads: int = HEADS, width: int = WIDTH,
+        context: int = CONTEXT, dropout: float = 0.0,
+    ) -> None:  # fmt: skip
         super().__init__()
-        self.tokens, self.positions = nn.Embedding(vocabulary, WIDTH), nn.Embedding(CONTEXT, WIDTH)
-        blocks = (Block(WIDTH, HEADS, 0.0) for _ in range(LAYERS))
-        self.body = nn.Sequential(*blocks, nn.LayerNorm(WIDTH, bias=False))
+        self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
+        blocks = (Block(width, heads, dropout) for _ in range(layers))
+        self.body = nn.Sequential(nn.Dropout(dropout), *blocks, nn.LayerNorm(width, bias=False))
         for name, weight in self.named_parameters():
             if weight.ndim == 2:
                 ends_branch = name.endswith(("out.0.weight", "mlp.3.weight"))
-                nn.init.normal_(weight, std=0.02 / (math.sqrt(2 * LAYERS) if ends_branch else 1))
+                nn.init.normal_(weight, std=0.02 / (math.sqrt(2 * layers) if ends_branch else 1))
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.tokens(tokens) + self.positions.weight[: tokens.size(1)]
@@ -79,6 +82,11 @@ def adamw(model: nn.Module) -> torch.optim.Optimizer:
     gains = [p for p in model.parameters() if p.ndim < 2]
     groups = [{"params": matrices, "weight_decay": 0.1}, {"params": gains, "weight_decay": 0.0}]
     return torch.optim.AdamW(groups, 1e-3, betas=(0.9, 0.99))
+
+
+def learning_rate(step: int, steps: int) -> float:
+    cosine = (1 + math.cos(math.pi * max(0, step - 100) / (steps - 100))) / 2
+    return min(step / 100, 1) * (1e-4 + 9e-4 * cosine)
 
 
 def step_milliseconds() -> float:
@@ -107,9 +115,8 @@ def train(train_text: str, val_text: str) -> dict[str, object]:
     model, curve, scoring = PlainGPT(len(ids)), [], 0.0
     optimizer = adamw(model)
     for step in range(1, STEPS + 1):
-        cosine = (1 + math.cos(math.pi * max(0, step - 100) / (STEPS - 100))) / 2
         for group in optimizer.param_groups:
-            group["lr"] = min(step / 100, 1) * (1e-4 + 9e-4 * cosine)
+            group["lr"] = learning_rate(step, STEPS)
         train_step(model, optimizer, tokens)
         if step % 250 == 0:  # scoring is left out of this recipe's time, in its favour
             before = time.monotonic()

@@ -16,7 +16,9 @@ import seqlab
 from seqlab import SeqlabError
 from seqlab.config import Sampling
 from seqlab.data.batches import Rows
+from seqlab.decoding import graph
 from seqlab.decoding.sampling import Continuations, draw
+from seqlab.models.attention import appended
 from seqlab.tasks.generate import ngram
 from seqlab.tasks.generate.verdict import copied_share
 from seqlab.tasks.generate.windows import Windows
@@ -176,21 +178,49 @@ def test_stop_and_length_cut_the_same_text(writer, start, size, length):
     ],
 )
 def test_tokens_are_drawn_at_their_odds(options, expected):
-    logits = torch.tensor([0.5, 0.3, 0.2, 0]).log().repeat(20_000, 1)
-    tokens = draw(
-        logits, Sampling(**{"temperature": 1} | options), torch.Generator().manual_seed(0)
-    )
-    assert (tokens.bincount(minlength=4) / 20_000).tolist() == pytest.approx(expected, abs=0.015)
+    places, logits = [149, 0, 70, 71], np.full((20_000, 150), -np.inf, np.float32)
+    logits[:, places[:3]] = np.log([0.5, 0.3, 0.2])
+    settings, rng = Sampling(**{"temperature": 1} | options), np.random.default_rng(0)
+    singly = np.concatenate([draw(logits[:3], settings, rng) for _ in range(3000)])
+    for tokens in (draw(logits, settings, rng), singly):
+        shares = np.bincount(tokens, minlength=150)[places] / len(tokens)
+        assert shares.tolist() == pytest.approx(expected, abs=0.02) and shares.sum() > 0.9999
 
 
-def test_the_cache_matches_the_full_pass_and_refills_from_the_last_half(writer):
-    tokens, network = torch.randint(1, 200, (1, 40)), writer.module
-    batch = Continuations(network, tokens[0, :10], count=1)
+@pytest.mark.parametrize("count", [1, 400])  # 400 are enough for the cache to grow in place
+def test_the_cache_matches_the_full_pass_and_refills_from_the_last_half(writer, count):
+    tokens, network = torch.randint(1, 200, (count, 40)), writer.module
+    tokens[1:, :10] = tokens[0, :10]
+    batch = Continuations(network, tokens[0, :10].tolist(), count)
     for end in range(11, 41):
-        batch.extend(tokens[:, end - 1 : end])
+        batch.extend(tokens[:, end - 1 : end].numpy())
         start = 0 if end <= 32 else 33 - 16
-        expected = network(tokens[:, start:end])[0][:, -1]
-        torch.testing.assert_close(batch.logits, expected, atol=1e-4, rtol=1e-4)
+        expected = network(tokens[:, start:end])[0][:, -1].detach()
+        np.testing.assert_allclose(batch.logits, expected, atol=1e-4, rtol=1e-4)
+
+
+@torch.inference_mode()
+def test_a_cache_that_grows_in_place_can_still_be_branched():
+    past, new = torch.randn(100, 2, 30, 32), torch.randn(3, 100, 2, 1, 32)
+    trunk = appended(past, new[0])
+    branches = [appended(trunk, new[1]), appended(trunk, new[2])]
+    for branch, last in zip(branches, new[1:], strict=True):
+        assert torch.equal(branch, torch.cat([past, new[0], last], dim=2))
+
+
+@pytest.mark.parametrize("name", ["hybrid", "gpt", "lstm", "tcn"])
+def test_a_cached_graph_writes_what_the_network_does(book, monkeypatch, name):
+    model = seqlab.train(book, model=name, steps=30, context=16, **TINY)
+    options = [{"length": 1200, "seed": 0}, {"length": 300, "seed": 0, "n": 5, "stop": "."}]
+    expected = [model.samples("The", **given) for given in options]
+    monkeypatch.setattr(graph, "WORTH_TRACING", 1000)
+    assert [model.samples("The", **given) for given in options] == expected
+    monkeypatch.setattr(graph, "trace", None)
+    again = seqlab.load(model.path, "cpu")
+    assert again.samples("The", **options[0]) == expected[0] and again.writer.shortcuts.loaded
+    monkeypatch.setattr(graph, "WORTH_TRACING", 10_000)
+    again.module.embedding.weight.data *= -1
+    assert again.samples("The", **options[0]) != expected[0]
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.integers(1, 9), st.booleans())
@@ -229,7 +259,9 @@ def test_a_word_model_reports_perplexity_and_unknowns(book, write):
 @given(st.lists(st.integers(0, 3), max_size=60), st.lists(st.integers(0, 4), max_size=4))
 def test_the_baseline_is_a_distribution(training, context):
     logs = [
-        ngram.log_probabilities(np.array([0, *training]), np.array([0, *context, last]), 3, 1 / 5)
+        ngram.KneserNey(np.array([0, *training]), 3).log_probabilities(
+            np.array([0, *context, last]), 1 / 5
+        )
         for last in range(5)
     ]
     assert sum(math.exp(log[-1]) for log in logs) == pytest.approx(1)
@@ -237,7 +269,7 @@ def test_the_baseline_is_a_distribution(training, context):
 
 def test_the_baseline_uses_context():
     symbols = np.array([0, *[1, 2, 1, 3] * 100])
-    assert ngram.log_probabilities(symbols, symbols[:20], 3, 0.25)[4:].min() > -0.05
+    assert ngram.KneserNey(symbols, 3).log_probabilities(symbols[:20], 0.25)[4:].min() > -0.05
 
 
 def test_copied_text_is_measured():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TINY, assert_same_weights, ctrl_c, names
+from conftest import TINY, assert_same_weights, ctrl_c, names, prose
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -109,6 +109,15 @@ def test_a_budget_too_short_to_prepare_everything_is_named_at_once(write, cli, m
     outcome = cli("train", write("t.txt", "\n".join(lines())), "--time", 2, "--out", "run")
     assert "would use up --time. Training on 1 part in" in outcome.err.splitlines()[0]
     assert seqlab.load("run").data.characters < 10_000
+
+
+def test_a_large_test_set_is_scored_in_parts(writer, write, monkeypatch):
+    data = write("t.txt", prose(600, seed=3))
+    in_parts = writer.evaluate(data)
+    monkeypatch.setattr(corpus, "MOST_IN_MEMORY", 10**6)
+    whole = writer.evaluate(data)
+    assert in_parts["characters"] == whole["characters"]
+    assert whole["nats_per_char"] < in_parts["nats_per_char"] < 1.3 * whole["nats_per_char"]
 
 
 def test_a_long_list(write):

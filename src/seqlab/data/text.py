@@ -15,7 +15,7 @@ from typing import TextIO
 from seqlab.console import say, shorten
 from seqlab.errors import SeqlabError
 
-MAX_BYTES = 256 << 20
+MAX_BYTES = 512 << 20
 """The most text that is held in memory."""
 MAX_STREAMED_BYTES = 8 << 30
 BLOCK = 8192  # characters

@@ -1,7 +1,12 @@
-"""Drawing tokens one at a time, for many samples at once, without recomputing the past."""
+"""Drawing tokens one at a time, for many samples at once, without recomputing the past.
 
+The drawing is in NumPy, whose calls on one short row cost a fraction of PyTorch's.
+"""
+
+from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +15,7 @@ from seqlab.models.base import Backbone, State, select
 
 COLDEST = 1e-4  # a lower temperature is taken as 0, before dividing by it can overflow
 PROMPT_CHUNK = 1024
+GROUP = 64
 
 
 class Predictor(Protocol):
@@ -17,58 +23,93 @@ class Predictor(Protocol):
 
     backbone: Backbone
 
+    @property
+    def device(self) -> torch.device: ...
+
     def features(self, tokens: Tensor, state: State = None) -> tuple[Tensor, State]: ...
 
     def logits(self, x: Tensor) -> Tensor: ...
 
 
-def chances(logits: Tensor, settings: Sampling) -> Tensor:
+Step = Callable[[np.ndarray, State], tuple[np.ndarray, State]]
+"""From tokens (batch, time) and a state, the next token's logits and the new state."""
+
+
+def chances(logits: np.ndarray, settings: Sampling) -> np.ndarray:
     """How likely each token of (batch, vocabulary) is to be drawn, up to a factor for each row."""
+    size = logits.shape[1]
     if settings.temperature < COLDEST:
-        return torch.zeros_like(logits).scatter_(-1, logits.argmax(-1, keepdim=True), 1)
-    if settings.top_k is not None and settings.top_k < logits.size(-1):
-        best = logits.topk(settings.top_k)
-        logits = torch.full_like(logits, -torch.inf).scatter_(-1, best.indices, best.values)
-    odds = (logits / min(settings.temperature, 1e30)).softmax(-1)
+        return (np.arange(size) == logits.argmax(1)[:, None]).astype(np.float32)
+    odds = logits - logits.max(1, keepdims=True)
+    odds *= 1 / min(settings.temperature, 1e30)
+    np.exp(odds, out=odds)
+    if settings.top_k is not None and settings.top_k < size:
+        np.put_along_axis(
+            odds, np.argpartition(logits, -settings.top_k)[:, : -settings.top_k], 0, 1
+        )
     if settings.top_p is not None and settings.top_p < 1:
-        ranked, order = odds.sort(descending=True)
-        odds.scatter_(-1, order, ranked * (ranked.cumsum(-1) - ranked < settings.top_p))
+        ranked = np.sort(odds)[:, ::-1]
+        running = ranked.cumsum(1)
+        last = (running >= settings.top_p * running[:, -1:]).argmax(1, keepdims=True)
+        odds *= odds >= np.take_along_axis(ranked, last, 1)
     return odds
 
 
-def draw(logits: Tensor, settings: Sampling, generator: torch.Generator) -> Tensor:
-    """One token for each row."""
-    # One random number a row, where `torch.multinomial` draws one for every token.
-    running = chances(logits, settings).cumsum(-1)
-    point = 1 - torch.rand(len(logits), 1, generator=generator).to(logits.device)
-    return torch.searchsorted(running, point * running[:, -1:])[:, 0]
+def draw(logits: np.ndarray, settings: Sampling, rng: np.random.Generator) -> np.ndarray:
+    """One token for each row. A running total is slow, so with many rows it is taken over groups
+    of tokens, and then within the group that was drawn."""
+    odds, (rows, size) = chances(logits, settings), logits.shape
+    if rows < 4:
+        return _pick(odds, rng)
+    groups = _pick(np.add.reduceat(odds, np.arange(0, size, GROUP), axis=1), rng)
+    tokens = groups[:, None] * GROUP + np.arange(GROUP)
+    within = np.take_along_axis(odds, tokens.clip(max=size - 1), 1) * (tokens < size)
+    return groups * GROUP + _pick(within, rng)
+
+
+def _pick(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    running = odds.cumsum(1)
+    points = (1 - rng.random((len(odds), 1), np.float32)) * running[:, -1:]
+    return (running >= points).argmax(1)
 
 
 class Continuations:
-    """Several continuations of one prompt. `logits` holds the odds of each one's next token."""
+    """Several continuations of one prompt. `logits` holds the odds of each one's next token.
 
-    def __init__(self, network: Predictor, prompt: Tensor, count: int) -> None:
-        self.network = network
-        backbone = network.backbone
+    `shortcut` is a quicker way to go on from a state by one token.
+    """
+
+    def __init__(
+        self, network: Predictor, prompt: list[int], count: int, shortcut: Step | None = None
+    ) -> None:
+        self.network, backbone = network, network.backbone
         self.limit = backbone.shape.context if backbone.bounded else None
         self.state: State = None
-        self.cached = prompt.new_empty(1, 0)  # the tokens in a bounded state
-        for chunk in prompt[None, -self.limit if self.limit else 0 :].split(PROMPT_CHUNK, dim=1):
-            self.extend(chunk)
-        self.keep(prompt.new_zeros(count))
+        self.cached = np.empty((1, 0), np.int64)  # the tokens in a bounded state
+        self.step: Step = self._forward
+        tokens = np.array([prompt[-self.limit if self.limit else 0 :]], np.int64)
+        for start in range(0, tokens.size, PROMPT_CHUNK):
+            self.extend(tokens[:, start : start + PROMPT_CHUNK])
+        self.keep([0] * count)
+        self.step = shortcut or self._forward
 
-    @torch.inference_mode()
-    def extend(self, tokens: Tensor) -> None:
+    def extend(self, tokens: np.ndarray) -> None:
         """Append (batch, time) tokens."""
         if self.limit:
-            self.cached = torch.cat([self.cached, tokens], dim=1)
-            if self.cached.size(1) > self.limit:  # full: refill it from the last half
-                self.cached = tokens = self.cached[:, -max(1, self.limit // 2) :]
-                self.state = None
-        x, self.state = self.network.features(tokens, self.state)
-        self.logits = self.network.logits(x[:, -1])
+            self.cached = np.concatenate([self.cached, tokens], axis=1)
+            if self.cached.shape[1] > self.limit:  # full: refill it from the last half
+                self.cached = self.cached[:, -max(1, self.limit // 2) :]
+                self.logits, self.state = self._forward(self.cached, None)
+                return
+        self.logits, self.state = self.step(tokens, self.state)
 
     @torch.inference_mode()
-    def keep(self, rows: Tensor) -> None:
+    def keep(self, rows: list[int]) -> None:
         """Go on with only these rows."""
-        self.state, self.cached, self.logits = select((self.state, self.cached, self.logits), rows)
+        self.state = select(self.state, torch.tensor(rows, device=self.network.device))
+        self.cached, self.logits = self.cached[rows], self.logits[rows]
+
+    @torch.inference_mode()
+    def _forward(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        x, state = self.network.features(torch.from_numpy(tokens).to(self.network.device), state)
+        return self.network.logits(x[:, -1]).float().cpu().numpy(), state

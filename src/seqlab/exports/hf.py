@@ -42,7 +42,7 @@ def write(model: Generator, folder: Path) -> None:
         "temperature": Sampling().temperature,
         "top_k": 0,
         "max_length": shape.context,
-        "suppress_tokens": writer.banned.nonzero()[:, 0].tolist(),
+        "suppress_tokens": writer.banned,
     }
     tokenizer = {
         "tokenizer_class": "PreTrainedTokenizerFast",

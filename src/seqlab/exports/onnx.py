@@ -50,7 +50,7 @@ def _generator(model: Any) -> Graph:
         "start": writer.start,
         "items": writer.items,
         "boundary": BOUNDARY,
-        "banned": writer.banned.nonzero()[:, 0].tolist(),
+        "banned": writer.banned,
     }
 
 

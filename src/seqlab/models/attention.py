@@ -18,6 +18,8 @@ from seqlab.models.dropout import Dropout
 from seqlab.models.positions import Rotary
 from seqlab.plan import Shape
 
+LARGE_CACHE = 100_000  # values
+
 
 class Attend(nn.Module):
     """The equation itself, on (batch, heads, time, head_width). It has no weights."""
@@ -82,7 +84,7 @@ class SelfAttention(nn.Module):
             qk = self.rotary(F.layer_norm(qk, qk.shape[-1:]), start)
         q, k = qk.chunk(2, dim=1)
         if state is not None:
-            k, v = torch.cat([state[0], k], dim=2), torch.cat([state[1], v], dim=2)
+            k, v = appended(state[0], k), appended(state[1], v)
         return self.out(join_heads(self.attend(q, k, v, mask))), (k, v)
 
 
@@ -101,6 +103,21 @@ class CrossAttention(nn.Module):
         k, v = state or split_heads(self.kv(memory.values), 2 * self.heads).chunk(2, dim=1)
         q = split_heads(self.q(x), self.heads)
         return self.out(join_heads(self.attend(q, k, v, memory.mask))), (k, v)
+
+
+def appended(past: Tensor, new: Tensor) -> Tensor:
+    """`torch.cat` along time. For a large cache, that copy would cost as much as attending, so the
+    result keeps spare room behind it, which the first call to extend it may use."""
+    if torch.compiler.is_compiling() or torch.is_grad_enabled() or past.numel() < LARGE_CACHE:
+        return torch.cat([past, new], dim=2)
+    (batch, heads, start, width), end = past.shape, past.size(2) + new.size(2)
+    room = vars(past).pop("room", None)
+    if room is None or room.size(2) < end:
+        room = past.new_empty(batch, heads, 2 * end, width)
+        room[:, :, :start] = past
+    room[:, :, start:end] = new
+    vars(whole := room[:, :, :end])["room"] = room
+    return whole
 
 
 def attention_maps(within: nn.Module, run: Callable[[], object]) -> list[Tensor]:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Iterator
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import FastAPI, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
@@ -74,16 +75,14 @@ class Completing:
 
     def deltas(self) -> Iterator[Choice]:
         """The choices, a token at a time."""
-        from seqlab.tasks.generate.model import seeded
-
-        writer, generator = self.model.writer, seeded(self.settings.seed)
+        writer, rng = self.model.writer, np.random.default_rng(self.settings.seed)
         for number, prompt in enumerate(self.prompts):
             first = number * self.count
             drafts = writer.drafts(prompt, self.count, sys.maxsize, self.stops, self.most)
             self.read += len(writer.prompt_ids(prompt))
             for i, draft in enumerate(drafts):
                 yield _choice(first + i, prompt * bool(self.body.echo), draft)
-            for i, text in writer.write(prompt, drafts, self.settings, generator):
+            for i, text in writer.write(prompt, drafts, self.settings, rng):
                 self.written += 1
                 yield _choice(first + i, text, drafts[i])
 

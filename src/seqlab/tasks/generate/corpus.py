@@ -62,7 +62,7 @@ class Corpus:
 
     def searched(self, most: float) -> tuple[Iterable[list[str]], str]:
         """The training texts in which to look for copies, in parts, and a name for them."""
-        if self.large and most >= self.characters + self.large.size / 20:  # skipping takes time too
+        if self.large and most >= self.characters:
             return self.large.parts(), self.share_named(self.characters)
         return [self.training], self.share_named(characters(self.training))
 
@@ -141,7 +141,7 @@ def _read_large(files: list[Path], settings: SharedSettings, stride: int) -> Cor
         corpus = _noting_overlap(corpus, known) if given else _without_twins(corpus, known)
         path.write_text(json.dumps([corpus.training, corpus.held_out, corpus.notes, survey]))
 
-    saved = cached(large.key, f"{fingerprint(given)[:16]}.json", write)
+    saved = cached("corpora", large.key, f"{fingerprint(given)[:16]}.json", write)
     training, held_out, notes, survey = json.loads(saved.read_text())
     return Corpus(layout, training, held_out, tuple(notes), large, survey)
 
@@ -171,6 +171,14 @@ def read_items(
     if not any(item.strip() for item in items):
         raise SeqlabError(f"{', '.join(sources)} has no text to score.")
     return items
+
+
+def read_parts(sources: Sequence[str], layout: Layout, encoding: str | None) -> Iterable[list[str]]:
+    """The same for a test set, which may be too large for memory, and so comes in parts."""
+    files = find_files(locate(sources, "test"), most=MAX_STREAMED_BYTES)
+    if (size := size_of(files)) > MOST_IN_MEMORY:
+        return Large(files, encoding, layout, size, "", held_out_share=0, stride=1).parts()
+    return [read_items(sources, layout, encoding, "test")]
 
 
 def characters(texts: Sequence[str]) -> int:

@@ -33,11 +33,13 @@ class Reading(NamedTuple):
 
 def next_tokens(writer: Writer, prompt: str, count: int, settings: Sampling) -> list[NextToken]:
     odds = chances(writer.begin(prompt, 1)[1], settings)[0]
-    best = (odds / odds.sum()).topk(min(count, len(odds)))
+    odds /= odds.sum()
     return [
-        NextToken(writer.tokenizer.pieces[token].decode(errors="backslashreplace"), chance)
-        for chance, token in zip(best.values.tolist(), best.indices.tolist(), strict=True)
-        if chance
+        NextToken(
+            writer.tokenizer.pieces[token].decode(errors="backslashreplace"), float(odds[token])
+        )
+        for token in np.argsort(-odds, kind="stable")[:count]
+        if odds[token]
     ]
 
 
@@ -53,7 +55,7 @@ def read(writer: Writer, text: str) -> Reading:
     # The position of each token's last byte, after the start; the network is judged there.
     lasts = np.append(starts[1:], len(targets))
     lasts = lasts[lasts < size]
-    first = torch.from_numpy(rows.padded()[:, : 1 + lasts.max(initial=0)]).to(writer.banned.device)
+    first = torch.from_numpy(rows.padded()[:, : 1 + lasts.max(initial=0)]).to(network.device)
     outputs = []
     maps = attention_maps(network, lambda: outputs.append(network.features(first)[0]))
     columns = np.append(0, 1 + starts[: len(lasts)])

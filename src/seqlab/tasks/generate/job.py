@@ -113,7 +113,9 @@ class GenerateJob(TextJob):
         affordable = max(8000, tokens * per_token / readings)
         self.scored = subsample(corpus.held_out, corpus.layout, affordable)
         countable = allowance * NGRAM_CHARACTERS_A_SECOND
-        self.baseline = scorer.baseline(corpus, self.scored, countable)
+        counted = scorer.baseline(corpus, countable)
+        nats = counted.nats(self.scored)  # now, so that the budget has it behind it
+        self.baseline = counted._replace(nats=lambda texts: nats)
 
         held_out = encode(self.scored, self.tokenizer, scorer.start, self.items)
         probe_tokens = np.clip(0.5 * tokens / CHECKS, 2000, MOST_PROBE_TOKENS)
@@ -165,8 +167,8 @@ class GenerateJob(TextJob):
         return console.shorten(" | ".join(self._sample(6 if self.items else 1, 70)))
 
     def _sample(self, count: int, length: int) -> list[str]:
-        generator = torch.Generator().manual_seed(self.settings.seed)
-        return self.writer.continuations("", count, length, Sampling(), generator)
+        rng = np.random.default_rng(self.settings.seed)
+        return self.writer.continuations("", count, length, Sampling(), rng)
 
     def reserve(self, validation_seconds: float) -> float:
         copy_check = min(
@@ -178,7 +180,7 @@ class GenerateJob(TextJob):
         corpus, layout = self.corpus, self.corpus.layout
         windows = Windows.over(self.texts, self.plan.shape.context)
         with self.hardware.autocast():
-            scores = self.scorer.scores(self.network, self.scored, self.baseline, None)
+            scores = self.scorer.scores(self.network, [self.scored], self.baseline, None)
             training_loss = self._mean_loss(windows.spread(self.probe.rows.lengths.sum()))
         if self.scored is not corpus.held_out:
             scores["subsample"] = characters(self.scored) / characters(corpus.held_out)

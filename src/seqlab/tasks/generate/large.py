@@ -29,8 +29,11 @@ CHARACTERS_AT_ONCE = 2_000_000
 MOST_HASHED_ITEMS = 10_000_000
 GOLDEN = (5**0.5 - 1) / 2
 # Nominal rates: of the passes over every byte, and of encoding on each core.
-READ_BYTES_A_SECOND, ENCODED_BYTES_A_SECOND = 3e8, 2.6e6
+READ_BYTES_A_SECOND, ENCODED_BYTES_A_SECOND = 2e8, 2.6e6
 PREPARATION_SHARE = 0.15  # of the budget
+
+Block = tuple[float, bool, str]
+"""Its place, whether it begins a file, and its text."""
 
 
 def choose_stride(size: int, seconds: float | None) -> int:
@@ -94,14 +97,14 @@ class Large:
 
         name = hashlib.sha256(f"{start} {tokenizer.to_json()}".encode()).hexdigest()[:16]
         # Copy-on-write, because PyTorch wants an array that it could write to.
-        return np.memmap(cached(self.key, f"{name}.tokens", write), kind, "c")
+        return np.memmap(cached("corpora", self.key, f"{name}.tokens", write), kind, "c")
 
     def item_hashes(self) -> np.ndarray:
         def write(path: Path) -> None:
             parts = [np.unique(np.fromiter(map(item_hash, p), np.int64)) for p in self.parts()]
             path.write_bytes(np.unique(np.concatenate(parts)).data)
 
-        return np.fromfile(cached(self.key, "items", write), np.int64)
+        return np.fromfile(cached("corpora", self.key, "items", write), np.int64)
 
     @cached_property
     def key(self) -> str:
@@ -124,9 +127,23 @@ class Large:
         if texts:
             yield texts, begins
 
-    def _blocks(self, low: float, high: float) -> Iterator[tuple[float, bool, str]]:
+    def _blocks(self, low: float, high: float) -> Iterator[Block]:
+        blocks = self._all_blocks() if self.stride == 1 else self._taken_blocks()
+        return (block for block in blocks if low <= block[0] < high)
+
+    def _all_blocks(self) -> Iterator[Block]:
         numbers = count()
         for file in self.files:
-            for i, block in enumerate(text_blocks(file, self.encoding, SEAMS[self.layout])):
-                if low <= (place := next(numbers) * GOLDEN % 1) < high:
-                    yield place, i == 0, block
+            for i, text in enumerate(text_blocks(file, self.encoding, SEAMS[self.layout])):
+                yield next(numbers) * GOLDEN % 1, i == 0, text
+
+    def _taken_blocks(self) -> Iterator[Block]:
+        """Copied to the cache, so that the rest of the text need be passed over only once."""
+
+        def write(path: Path) -> None:
+            end = self.held_out_share + 1 / self.stride
+            with path.open("w") as file:
+                file.writelines(json.dumps(b) + "\n" for b in self._all_blocks() if b[0] < end)
+
+        with cached("corpora", self.key, "blocks", write).open() as file:
+            yield from map(json.loads, file)

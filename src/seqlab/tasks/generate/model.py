@@ -8,14 +8,13 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-import torch
 
 from seqlab import console
 from seqlab.config import Sampling
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate import inside
-from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_items
+from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_parts
 from seqlab.tasks.generate.inside import NextToken, Reading
 from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
@@ -69,18 +68,20 @@ class Generator(Model):
             return
         yield prompt
         drafts = self.writer.drafts(prompt, 1, self.length(settings), settings.stops)
-        for _, piece in self.writer.write(prompt, drafts, settings, seeded(settings.seed)):
+        for _, piece in self.writer.write(
+            prompt, drafts, settings, np.random.default_rng(settings.seed)
+        ):
             yield piece
 
     def found(self, prompt: str, settings: Sampling) -> Iterator[str | None]:
         """`samples`, with None after each step of work, so that a caller can pause or give up."""
-        length, generator = self.length(settings), seeded(settings.seed)
+        length, rng = self.length(settings), np.random.default_rng(settings.seed)
         missing, rejected = settings.n, 0
         while missing > 0:
             drafts = self.writer.drafts(
                 prompt, missing + min(rejected, 256), length, settings.stops
             )
-            yield from (None for _ in self.writer.write(prompt, drafts, settings, generator))
+            yield from (None for _ in self.writer.write(prompt, drafts, settings, rng))
             drawn = (prompt + draft.text for draft in drafts)
             fresh = [
                 sample for sample in drawn if not (settings.new_only and self.is_known(sample))
@@ -141,17 +142,17 @@ class Generator(Model):
         scorer = Scorer(self.tokenizer, self.facts["layout"], self.facts["start"])
         corpus = self.data
         if sources:
-            texts = read_items(sources, scorer.layout, encoding, "test")
+            parts = read_parts(sources, scorer.layout, encoding)
         elif corpus is None:
             raise self._data_is_gone()
         else:
-            texts = corpus.held_out
+            parts = [corpus.held_out]
         if corpus is None:
-            baseline = scorer.frequency_baseline(self.tables["counts"].numpy(), texts)
+            baseline = scorer.frequency_baseline(self.tables["counts"].numpy())
         else:
-            baseline = scorer.baseline(corpus, texts)
+            baseline = scorer.baseline(corpus)
         with self.hardware.autocast():
-            return scorer.scores(self.module, texts, baseline, window)
+            return scorer.scores(self.module, parts, baseline, window)
 
     @property
     def data(self) -> Corpus | None:
@@ -166,8 +167,3 @@ class Generator(Model):
         if self.facts["layout"] == "lines":
             return self.generate(n=5, seed=0)
         return self.generate(length=200, seed=0).strip("\n")
-
-
-def seeded(seed: int | None) -> torch.Generator:
-    generator = torch.Generator()
-    return generator.manual_seed(generator.seed() if seed is None else seed)

@@ -34,6 +34,10 @@ class LanguageModel(nn.Module):
             nn.init.zeros_((self.head or self.embedding).weight)
             shrink_embeddings(self)
 
+    @property
+    def device(self) -> torch.device:
+        return self.embedding.weight.device
+
     def forward(self, tokens: Tensor, state: State = None) -> tuple[Tensor, State]:
         x, state = self.features(tokens, state)
         return self.logits(x), state

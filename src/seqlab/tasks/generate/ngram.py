@@ -15,24 +15,25 @@ START = 0
 """The symbol that begins a text. No context reaches back past it."""
 
 
-def log_probabilities(
-    training: np.ndarray, held_out: np.ndarray, order: int, floor: np.ndarray | float
-) -> np.ndarray:
-    """ln P of each held-out symbol. `floor` is its probability with nothing known."""
-    chances = np.broadcast_to(floor, held_out.shape).astype(np.float64)
-    training, held_out = (np.asarray(symbols, np.uint32) for symbols in (training, held_out))
-    for n, (keys, counts) in enumerate(_count(training, order), 1):
-        asked = _keys(held_out, np.arange(len(held_out)), n)
-        taken = _discounts(counts)[np.minimum(counts, 3)]
-        firsts = _run_starts(keys >> SYMBOL_BITS)
-        totals, spare = np.add.reduceat(counts, firsts), np.add.reduceat(taken, firsts)
-        by_key = np.argsort(asked)  # sorted look-ups stay in the cache
-        gram, seen = _look_up(keys, asked[by_key])
-        context, known = _look_up(keys[firsts] >> SYMBOL_BITS, asked[by_key] >> SYMBOL_BITS)
-        shorter = chances[by_key]
-        mixed = (seen * (counts[gram] - taken[gram]) + spare[context] * shorter) / totals[context]
-        chances[by_key] = np.where(known, mixed, shorter)
-    return np.log(chances)
+class KneserNey:
+    def __init__(self, training: np.ndarray, order: int) -> None:
+        self.tables = _count(np.asarray(training, np.uint32), order)
+
+    def log_probabilities(self, symbols: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
+        """ln P of each symbol. `floor` is its probability with nothing known."""
+        chances = np.broadcast_to(floor, symbols.shape).astype(np.float64)
+        for n, (keys, counts) in enumerate(self.tables, 1):
+            asked = _keys(np.asarray(symbols, np.uint32), np.arange(len(symbols)), n)
+            taken = _discounts(counts)[np.minimum(counts, 3)]
+            firsts = _run_starts(keys >> SYMBOL_BITS)
+            totals, spare = np.add.reduceat(counts, firsts), np.add.reduceat(taken, firsts)
+            by_key = np.argsort(asked)  # sorted look-ups stay in the cache
+            gram, seen = _look_up(keys, asked[by_key])
+            context, known = _look_up(keys[firsts] >> SYMBOL_BITS, asked[by_key] >> SYMBOL_BITS)
+            shorter = chances[by_key]
+            mixed = seen * (counts[gram] - taken[gram]) + spare[context] * shorter
+            chances[by_key] = np.where(known, mixed / totals[context], shorter)
+        return np.log(chances)
 
 
 def _keys(symbols: np.ndarray, ends: np.ndarray, order: int) -> np.ndarray:

@@ -57,7 +57,7 @@ class Windows:
     @torch.inference_mode()
     def score(self, network: LanguageModel) -> tuple[np.ndarray, np.ndarray]:
         """The loss of each target in nats, and the targets. Those of one text are in order."""
-        device, nats, scored = network.embedding.weight.device, [], []
+        device, nats, scored = network.device, [], []
         longest = self.rows.lengths.max()
         for batch in by_length(self.rows.lengths - 1, TOKENS_AT_ONCE):
             tokens = self.rows[batch].padded()

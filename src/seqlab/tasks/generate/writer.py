@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
+import numpy as np
 
 from seqlab.config import Sampling
 from seqlab.data.tokenizer import BOUNDARY, Decoder, Tokenizer
-from seqlab.decoding.sampling import Continuations, draw
+from seqlab.decoding.graph import Shortcuts
+from seqlab.decoding.sampling import Continuations, Step, draw
 from seqlab.tasks.generate.network import LanguageModel
 
 SAMPLES_AT_ONCE = 256
@@ -68,23 +69,25 @@ class Writer:
         return [Draft(Decoder(self.tokenizer, prompt), length, stops, tokens) for _ in range(count)]
 
     def continuations(
-        self, prompt: str, count: int, length: int, settings: Sampling, generator: torch.Generator
+        self, prompt: str, count: int, length: int, settings: Sampling, rng: np.random.Generator
     ) -> list[str]:
         drafts = self.drafts(prompt, count, length, settings.stops)
-        for _ in self.write(prompt, drafts, settings, generator):
+        for _ in self.write(prompt, drafts, settings, rng):
             pass
         return [draft.text for draft in drafts]
 
     def write(
-        self, prompt: str, drafts: list[Draft], settings: Sampling, generator: torch.Generator
+        self, prompt: str, drafts: list[Draft], settings: Sampling, rng: np.random.Generator
     ) -> Iterator[tuple[int, str]]:
         """Fill in the drafts, giving each token's text, if any, with the number of its draft."""
         waiting = [(i, draft) for i, draft in enumerate(drafts) if not draft.finished]
+        length = min(drafts[0].room, 3 * drafts[0].most_tokens)
+        shortcut = None if self.items else self.shortcuts.for_samples(len(drafts), length)
         for first in range(0, len(waiting), SAMPLES_AT_ONCE):
             going = waiting[first : first + SAMPLES_AT_ONCE]
-            batch, logits = self.begin(prompt, len(going))
+            batch, logits = self.begin(prompt, len(going), shortcut)
             while True:
-                tokens = draw(logits, settings, generator)
+                tokens = draw(logits, settings, rng)
                 for (number, draft), token in zip(going, tokens.tolist(), strict=True):
                     yield number, draft.push(token)
                 rows = [row for row, (_, draft) in enumerate(going) if not draft.finished]
@@ -92,23 +95,37 @@ class Writer:
                     break
                 if len(rows) < len(going):
                     going, tokens = [going[row] for row in rows], tokens[rows]
-                    batch.keep(tokens.new_tensor(rows))
+                    batch.keep(rows)
                 batch.extend(tokens[:, None])
-                logits = batch.logits.masked_fill(self.banned, -torch.inf)
+                logits = batch.logits + self.bars
 
-    def begin(self, prompt: str, count: int) -> tuple[Continuations, torch.Tensor]:
+    def begin(
+        self, prompt: str, count: int, shortcut: Step | None = None
+    ) -> tuple[Continuations, np.ndarray]:
         """Read a prompt, and give the logits of the tokens that may come first."""
-        ids = torch.tensor(self.prompt_ids(prompt), device=self.banned.device)
-        batch, banned = Continuations(self.network, ids, count), self.banned.clone()
-        banned[BOUNDARY] = not (self.items and prompt)  # an item is never empty
-        return batch, batch.logits.masked_fill(banned, -torch.inf)
+        batch = Continuations(self.network, self.prompt_ids(prompt), count, shortcut)
+        logits = batch.logits + self.bars
+        if not prompt:  # an item is never empty
+            logits[:, BOUNDARY] = -np.inf
+        return batch, logits
 
     def prompt_ids(self, prompt: str) -> list[int]:
         ids = self.tokenizer.encode(prompt).tolist()
         return [self.start, *ids] if self.items or not ids else ids
 
     @cached_property
-    def banned(self) -> torch.Tensor:
+    def banned(self) -> list[int]:
         allowed = self.tokenizer.writable(self.alphabet)
         allowed[BOUNDARY] = self.items
-        return ~torch.tensor(allowed, device=self.network.embedding.weight.device)
+        return [token for token, is_allowed in enumerate(allowed) if not is_allowed]
+
+    @cached_property
+    def bars(self) -> np.ndarray:
+        """What to add to logits, to rule out the banned tokens."""
+        bars = np.zeros(self.tokenizer.size, np.float32)
+        bars[self.banned] = -np.inf
+        return bars
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts:
+        return Shortcuts(self.network)

@@ -1,0 +1,162 @@
+"""Every task and model, through the command, the library and HTTP, on inputs that nothing was
+tuned on (`pip install babel statsmodels`). It prints a Markdown table. Each section is a task."""
+
+import csv
+import json
+import subprocess
+import sys
+import sysconfig
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from babel import Locale, localedata
+from harness import SCRATCH, main, saved, seqlab, trained
+from statsmodels import datasets
+
+import seqlab as library
+from seqlab.models import BUILT_IN
+
+SECONDS = 5
+NETWORKS = ("rnn", "gru", "lstm", "transformer", "hybrid")
+COLUMNS = "Task, input, model", "Until training", "Training", "Steps", "Verdict", "Whole", "Peak MB"
+COLUMNS += "Eval", "Command", "Load", "Library", "Server start", "HTTP"
+
+
+def names_in(language: str) -> dict[tuple[str, str], str]:
+    """Unicode CLDR's names of countries, languages, scripts and currencies."""
+    locale, kinds = Locale(language), ("territories", "languages", "scripts", "currencies")
+    return {(kind, code): name for kind in kinds for code, name in getattr(locale, kind).items()}
+
+
+def source_files() -> list[tuple[str, str]]:
+    """Python's standard library: each file's text, with its package."""
+    root = Path(sysconfig.get_path("stdlib"))
+    files = (
+        f for f in sorted(root.glob("*/*.py")) if f.parent.name not in ("site-packages", "test")
+    )
+    return [(file.read_text("utf-8"), file.parent.name) for file in files]
+
+
+def table(name: str, header: tuple[str, ...], rows: list[tuple[str, ...]]) -> Path:
+    with (SCRATCH / name).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return SCRATCH / name
+
+
+def seconds(work: Callable[[], object]) -> float:
+    before = time.perf_counter()
+    work()
+    return time.perf_counter() - before
+
+
+def over_http(run: Path, task: str, body: dict) -> tuple[float, float]:
+    line, before = (
+        [sys.executable, "-m", "seqlab", "serve", run, "--port", "0"],
+        time.perf_counter(),
+    )
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            address, local = (
+                server.stdout.readline().decode().strip(),
+                urllib.request.ProxyHandler({}),
+            )
+            fetch, headers = (
+                urllib.request.build_opener(local).open,
+                {"Content-Type": "application/json"},
+            )
+            fetch(f"{address}/api/model").read()
+            request = urllib.request.Request(
+                f"{address}/api/{task}", json.dumps(body).encode(), headers
+            )
+            return time.perf_counter() - before, seconds(lambda: fetch(request).read())
+        finally:
+            server.terminate()
+
+
+def rows(task: str, label: str, data: Path, models: tuple[str, ...], texts: list[str] = ()) -> None:
+    """The prediction is 500 characters or an item, these texts, or one forecast."""
+    body = {"texts": texts} if texts else {}
+    given = [saved("texts.txt", "\n".join(texts))] if texts else []
+    for name in models:
+        run = trained(data, "--task", task, "--model", name, "--time", SECONDS)
+        path, results = run["run"], json.loads((run["run"] / "results.json").read_text())
+        began, training = results["history"]["began"], run["training_s"]
+        loading, model = seconds(lambda p=path: library.load(p, "cpu")), library.load(path, "cpu")
+        figures = [
+            seconds(lambda m=model: m.score((), None, None)),
+            seqlab(task, path, *given).seconds,
+            loading,
+            seconds(lambda m=model: getattr(m, task)(*body.values())),
+            *over_http(path, task, body),
+        ]
+        verdict = results["seconds"] - began - training
+        costs = f"{began:.1f} | {training:.1f} | {run['steps']} | {verdict:.1f}"
+        costs += f" | {run['command_s']:.1f} | {run['peak_mb']:.0f}"
+        print(
+            f"| {task}, {label}, `{name}` | {costs} | {' | '.join(f'{s:.2f}' for s in figures)} |",
+            flush=True,
+        )
+
+
+def generate(seeds: range) -> None:
+    rows("generate", "Hindi", saved("hindi.txt", "\n".join(names_in("hi").values())), BUILT_IN)
+    rows(
+        "generate", "code", saved("code.txt", "".join(text for text, _ in source_files())), BUILT_IN
+    )
+
+
+def classify(seeds: range) -> None:
+    models, languages = ("blend", *NETWORKS, "tcn"), "ar de es fi fr hi ja ko pt ru th uk".split()  # noqa: SIM905
+    short = [
+        (name, language)
+        for language in languages
+        for name in list(names_in(language).values())[:300]
+    ]
+    rows(
+        "classify",
+        "names",
+        table("short.csv", ("text", "label"), short),
+        models,
+        [t for t, _ in short[::4]],
+    )
+    long = [
+        (text[i : i + 6000], package)
+        for text, package in source_files()
+        for i in range(0, len(text), 6000)
+    ]
+    texts = [" ".join(text.split()) for text, _ in long[::20]]
+    rows("classify", "code", table("long.csv", ("text", "label"), long), models, texts)
+
+
+def translate(seeds: range) -> None:
+    english, models = names_in("en"), (*NETWORKS, "gpt")
+    everything = [code for code in sorted(localedata.locale_identifiers()) if len(code) == 2]
+    for label, codes in (("Chinese", ["zh"]), ("all languages", everything)):
+        pairs = [
+            (f"{c}: {english[key]}", name)
+            for c in codes
+            for key, name in names_in(c).items()
+            if key in english
+        ]
+        texts = [source for source, _ in pairs[:: len(pairs) // 200]][:200]
+        rows("translate", label, table("pairs.csv", ("source", "target"), pairs), models, texts)
+
+
+def forecast(seeds: range) -> None:
+    models = ("best", "linear", *NETWORKS, "tcn")
+    economy = datasets.macrodata.load_pandas().data.iloc[:, 2:]
+    economy.index = pd.date_range("1959", periods=len(economy), freq="QS", name="date")
+    rows("forecast", "economy", saved("economy.csv", economy.to_csv()), models)
+    rng, days = np.random.default_rng(0), pd.date_range("2020", periods=1500, name="date")
+    rates = rng.gamma(2, 10, 500) * rng.uniform(0.5, 1.5, (7, 500))[days.dayofweek]
+    shops = pd.DataFrame(rng.poisson(rates), days).add_prefix("shop ")
+    rows("forecast", "shops", saved("shops.csv", shops.to_csv()), models)
+
+
+if __name__ == "__main__":
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    main(generate, classify, translate, forecast)
