@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
@@ -24,6 +23,14 @@ HERE = Path(__file__).parent
 PICTURES = HERE.parent / "docs" / "pictures"
 SCRATCH = Path(tempfile.mkdtemp(prefix="seqlab-benchmark-"))
 _numbers = count()
+# A child's peak memory starts at its parent's, so it is started from a small process.
+MEASURE = """
+import os, sys, time
+before = time.monotonic()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+print(time.monotonic() - before, usage.ru_maxrss, file=open(sys.argv[1], "w"), flush=True)
+sys.exit(bool(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -35,14 +42,15 @@ class Timed:
 
 def timed(*command: object, env: dict[str, str] | None = None) -> Timed:
     """Run Python with these arguments, and measure its wall time and peak memory."""
-    line, before = [sys.executable, *map(str, command)], time.monotonic()
-    process = subprocess.Popen(line, stdout=subprocess.PIPE, env=os.environ | (env or {}))
-    out = process.stdout.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    line, costs = [sys.executable, *map(str, command)], SCRATCH / "costs"
+    launcher = [sys.executable, "-S", "-c", MEASURE, costs, *line]
+    done = subprocess.run(launcher, stdout=subprocess.PIPE, env=os.environ | (env or {}))
+    if done.returncode:
         raise SystemExit(f"failed: {' '.join(line)}")
-    unit = 1 << 20 if sys.platform == "darwin" else 1 << 10
-    return Timed(out, time.monotonic() - before, usage.ru_maxrss / unit)
+    seconds, peak = map(float, costs.read_text().split())
+    return Timed(
+        done.stdout.decode(), seconds, peak / (1 << (20 if sys.platform == "darwin" else 10))
+    )
 
 
 def seqlab(*arguments: object, env: dict[str, str] | None = None) -> Timed:

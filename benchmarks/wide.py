@@ -152,7 +152,7 @@ def forecast(seeds: range) -> None:
     economy.index = pd.date_range("1959", periods=len(economy), freq="QS", name="date")
     rows("forecast", "economy", saved("economy.csv", economy.to_csv()), models)
     rng, days = np.random.default_rng(0), pd.date_range("2020", periods=1500, name="date")
-    rates = rng.gamma(2, 10, 500) * rng.uniform(0.5, 1.5, (7, 500))[days.dayofweek]
+    rates = rng.gamma(2, 10, 500) * rng.uniform(0.5, 1.5, (7, 500))[days.day_of_week]
     shops = pd.DataFrame(rng.poisson(rates), days).add_prefix("shop ")
     rows("forecast", "shops", saved("shops.csv", shops.to_csv()), models)
 

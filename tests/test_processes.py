@@ -34,7 +34,7 @@ def torchrun(*arguments):
         "--local-addr",
         "127.0.0.1",
     ]
-    line = [*launcher, "-m", "--", "seqlab", "train", *map(str, arguments)]
+    line = [*launcher, "-m", "seqlab", "train", *map(str, arguments)]
     loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     return subprocess.Popen(
         line, env=loopback, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

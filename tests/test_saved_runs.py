@@ -7,6 +7,11 @@ from conftest import ROOT, prose
 
 import seqlab
 
+ANSWERS = {
+    "format-1": ("The miller found a drum by the river. Th", 0.978286),
+    "format-2": ("The miller carried a drum under a bridge", 0.979272),
+}
+
 
 @pytest.fixture(params=sorted((ROOT / "tests/saved_runs").iterdir()), ids=lambda path: path.name)
 def saved(request):
@@ -18,11 +23,9 @@ def test_each_task_gives_the_answers_that_it_gave(saved):
         seqlab.load(f"{saved}/{t}") for t in ("generate", "classify", "translate", "forecast")
     ]
     writer, judge, speller, prophet = models
-    assert (
-        writer.generate("The miller", length=30, temperature=0)
-        == "The miller found a drum by the river. Th"
-    )
-    assert judge.classify("a lovely day") == ("very good", pytest.approx(0.978286, abs=1e-4))
+    text, confidence = ANSWERS[saved]
+    assert writer.generate("The miller", length=30, temperature=0) == text
+    assert judge.classify("a lovely day") == ("very good", pytest.approx(confidence, abs=1e-4))
     assert speller.translate("305") == "三零五"
     first = prophet.forecast().iloc[0, 2:].tolist()
     assert first == pytest.approx([22.856033, 21.906078, 23.805988])

@@ -20,7 +20,7 @@ from seqlab.config import Settings
 from seqlab.data import datasets, text
 from seqlab.data.batches import Passes, Rows
 from seqlab.data.feed import Feed
-from seqlab.data.split import hold_out, twin_keys
+from seqlab.data.split import hold_out, twin_ids
 from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
 from seqlab.tasks.generate.corpus import read_corpus
 from seqlab.tasks.generate.layout import is_list
@@ -157,7 +157,7 @@ def test_records_are_kept_whole(write):
 @given(st.lists(st.text("abAB .!", min_size=1, max_size=4), min_size=1, max_size=60))
 def test_twins_stay_on_one_side(texts):
     letters = np.array(["".join(filter(str.isalpha, t.lower())) for t in texts])
-    mask = hold_out(twin_keys(texts), 0.3)
+    mask = hold_out(twin_ids(texts), 0.3)
     assert set(letters[mask]) & set(letters[~mask]) <= {""}
     assert not mask.all()
 

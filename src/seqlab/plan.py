@@ -86,6 +86,8 @@ class Plan:
     """Chance that a BPE token is shown in training as the two tokens it was merged from."""
     token_dropout: float = 0.0
     """Chance that an input token is blanked in training."""
+    mixing: float = 0.0
+    """Chance that a forecast's window is shown in training mixed with another, either way up."""
     label_smoothing: float = 0.0
     decoder_layers: int | None = None
     """A translator's, where they are not as many as its encoder's."""

@@ -16,13 +16,19 @@ def twin_keys(texts: Sequence[str]) -> list[str]:
     if not texts:
         return []
     # Most of what goes is ASCII, which `translate` removes far faster than the pattern would.
-    joined = "\0".join(texts).casefold().encode().translate(None, _ASCII_SIGNS).decode()
-    keys = (joined if joined.isascii() else _NOT_A_LETTER.sub("", joined)).split("\0")
+    keys = "\0".join(texts).casefold().encode().translate(None, _ASCII_SIGNS).decode().split("\0")
+    keys = [key if key.isascii() else _NOT_A_LETTER.sub("", key) for key in keys]
     return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
 
 
+def twin_ids(texts: Sequence[str]) -> list[int]:
+    """The hashes of those keys, made in little memory."""
+    parts = (twin_keys(texts[start : start + 500]) for start in range(0, len(texts), 500))
+    return [text_hash(key) for keys in parts for key in keys]
+
+
 def hold_out(
-    keys: Sequence[str], share: float, strata: Sequence[Hashable] | None = None
+    keys: Sequence[int], share: float, strata: Sequence[Hashable] | None = None
 ) -> np.ndarray:
     """A mask of about `share` of each stratum. Rows with one key fall on the same side.
 
@@ -36,25 +42,28 @@ def hold_out(
     sizes, taken = Counter(strata), Counter[Hashable]()
     wanted = {stratum: max(1, round(share * size)) for stratum, size in sizes.items()}
     mask = np.zeros(len(keys), dtype=bool)
-    for key in sorted(groups, key=text_hash):
+    for key in sorted(groups):
         members = [strata[row] for row in groups[key]]
         if all(taken[stratum] >= wanted[stratum] for stratum in members):
             continue
         adding = Counter(members)
         # A large group may overshoot what is wanted, but may not take over half of a stratum.
         if all(2 * (taken[stratum] + n) <= sizes[stratum] for stratum, n in adding.items()):
-            taken += adding
+            taken.update(adding)
             mask[groups[key]] = True
+            if all(taken[stratum] >= count for stratum, count in wanted.items()):
+                break
     return mask
 
 
 def overlap_note(held_out: Sequence[str], training: Sequence[str], unit: str) -> str | None:
     """A warning, if any held-out text has a twin in the training data."""
-    known = set(twin_keys(training))
-    return overlap_among(twin_keys(held_out), known, unit)
+    return overlap_among(twin_ids(held_out), set(twin_ids(training)), unit)
 
 
-def overlap_among(held_out: Sequence[str], known: Container[str], unit: str) -> str | None:
+def overlap_among(
+    held_out: Sequence[Hashable], known: Container[Hashable], unit: str
+) -> str | None:
     """The same, from twin keys."""
     if not (twins := sum(key in known for key in held_out)):
         return None

@@ -204,7 +204,9 @@ def fingerprint(*parts: Iterable[str]) -> str:
     """A hash that tells whether the data has changed."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update("\0".join(part).encode() + b"\xff")
+        for i, text in enumerate(part):
+            digest.update(b"\0" * bool(i) + text.encode())
+        digest.update(b"\xff")
     return digest.hexdigest()
 
 

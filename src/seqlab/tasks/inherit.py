@@ -11,6 +11,8 @@ from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
 from seqlab.tasks.model import Model
 
+GENTLENESS = 0.3  # of the usual learning rates, which would wipe out what the base has learned
+
 
 def settings_from(base: Model, settings: Settings) -> Settings:
     """The settings, with those that the base's weights fix."""

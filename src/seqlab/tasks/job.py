@@ -68,13 +68,13 @@ class Request:
             sizes["hidden"] = width * shape.hidden // shape.width
             fitting = [h for h in range(1, shape.heads + 1) if width % (2 * h) == 0]
             sizes.setdefault("heads", max(fitting, default=1))
-        if settings.lr:
-            ratio = settings.lr / rates.lr
+        if lr := settings.lr or (self.base and inherit.GENTLENESS * rates.lr):
+            ratio = lr / rates.lr
             others = {
                 "embedding_lr": ratio * rates.embedding_lr,
                 "other_lr": ratio * rates.other_lr,
             }
-            rates = replace(rates, lr=settings.lr, **others)  # type: ignore[arg-type]
+            rates = replace(rates, lr=lr, **others)  # type: ignore[arg-type]
         batch = settings.batch or plan.batch
         plan = replace(plan, shape=replace(shape, **sizes), optimization=rates, batch=batch)
         if self.base:

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from seqlab.config import Settings
 from seqlab.console import shorten
-from seqlab.data.split import hold_out, overlap_note, twin_keys
+from seqlab.data.split import hold_out, overlap_note, text_hash, twin_ids
 from seqlab.data.text import fingerprint
 from seqlab.errors import SeqlabError
 from seqlab.tasks.classify.reading import Labelled, Reader
@@ -64,23 +64,25 @@ def read_examples(sources: tuple[str, ...], settings: Settings) -> Examples:
             + shorten(", ".join(small), 200)
         )
 
-    overlap = None
+    overlap, labels = None, np.array(data.labels, object)
+    keys = np.array([*map(text_hash, data.groups)] or twin_ids(data.texts))
+
+    def split(rows: np.ndarray, share: float, most: int) -> tuple[np.ndarray, Labelled]:
+        mask = hold_out(keys[rows].tolist(), min(share, most / len(rows)), labels[rows].tolist())
+        return rows[~mask], data.take(rows[mask].tolist())
+
+    rest = np.arange(len(data))
     if settings.val:
         held_out = read_to_score(settings.val, reader, classes, "val")
         overlap = overlap_note(held_out.texts, data.texts, "texts")
     else:
-        data, held_out = _split(data, HELD_OUT_SHARE, MOST_HELD_OUT)
+        rest, held_out = split(rest, HELD_OUT_SHARE, MOST_HELD_OUT)
         if not held_out:
             unit = "groups" if data.groups else "different texts"
             raise SeqlabError(f"Too few {unit} to hold any out. The minimum is 2 in a class.")
-    training, tuning = _split(data, TUNING_SHARE, MOST_TUNING)
+    rest, tuning = split(rest, TUNING_SHARE, MOST_TUNING)
+    training = data.take(rest.tolist())
     return Examples(classes, training, tuning or training, held_out, reader, notes, overlap)
-
-
-def _split(data: Labelled, share: float, most: int) -> tuple[Labelled, Labelled]:
-    keys = data.groups or twin_keys(data.texts)
-    mask = hold_out(keys, min(share, most / len(data)), data.labels)
-    return data.take(np.flatnonzero(~mask).tolist()), data.take(np.flatnonzero(mask).tolist())
 
 
 def read_to_score(
@@ -136,13 +138,13 @@ def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:
     if conflicts:
         notes.append(f"Texts with conflicting labels, all kept: {conflicts:,}.")
     if data.groups:  # a dropped row still ties its group to the others that have its text
-        data.groups = _linked(twin_keys(data.texts), data.groups)
+        data.groups = _linked(twin_ids(data.texts), data.groups)
     return data.take(sorted(kept))
 
 
-def _linked(twins: list[str], groups: list[str]) -> list[str]:
+def _linked(twins: list[int], groups: list[str]) -> list[str]:
     """One name for all the rows that a chain of twins and shared groups connects."""
-    ids: dict[tuple[bool, str], int] = {}
+    ids: dict[tuple[bool, str | int], int] = {}
     ends = [
         (
             ids.setdefault((False, twin), len(ids)),

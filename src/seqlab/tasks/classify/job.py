@@ -50,6 +50,8 @@ class ClassifyJob(TextJob):
 
         seconds_a_pass = examples.training.characters / recipes.NETWORK_CHARACTERS_A_SECOND
         work = request.work(seconds_a_pass)
+        if self.settings.seconds:
+            work = max(0.5, work - examples.training.characters / recipes.READ_CHARACTERS_A_SECOND)
         # Scoring is about four times as fast as training.
         scorable = 4 * request.allowance * self.hardware.speed * recipes.NETWORK_CHARACTERS_A_SECOND
         self.tuning = examples.tuning.thinned(scorable, fewest=500)

@@ -24,6 +24,9 @@ MOST_PASSES = 8
 NGRAMS_A_SECOND = 25e6  # found in text
 SVM_NGRAMS_A_SECOND = 20e6  # fitted, for each class
 NETWORK_CHARACTERS_A_SECOND = 3e5
+READ_CHARACTERS_A_SECOND = 25e6
+CROWDED_NGRAMS = 15e6  # so many outgrow the caches, and take twice as long each
+MOST_NGRAMS = 50e6  # which keeps fitting within about 3 GB
 
 
 def backbone(settings: Settings) -> str:
@@ -52,11 +55,13 @@ def choose_ngrams(
     else:
         options = [Ngrams(3, 0), Ngrams(2, 0)]
     svms = fits * (classes if classes > 2 else 1)
+    # A count n of them takes n · (1 + n / CROWDED_NGRAMS) times what one does.
+    linear = seconds / (1 / NGRAMS_A_SECOND + svms / SVM_NGRAMS_A_SECOND)
+    affordable = min(MOST_NGRAMS, CROWDED_NGRAMS * ((0.25 + linear / CROWDED_NGRAMS) ** 0.5 - 0.5))
     for ngrams in options:
-        cost = ngram_count(ngrams, texts) * (1 / NGRAMS_A_SECOND + svms / SVM_NGRAMS_A_SECOND)
-        if cost <= seconds:
+        if (count := ngram_count(ngrams, texts)) <= affordable:
             break
-    return ngrams, min(1.0, seconds / cost)
+    return ngrams, min(1.0, affordable / count)
 
 
 def train_tokenizer(texts: Sequence[str], settings: Settings) -> Tokenizer:

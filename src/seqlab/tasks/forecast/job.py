@@ -10,7 +10,7 @@ from torch import Tensor
 from seqlab.errors import SeqlabError
 from seqlab.run import TABLES, Run
 from seqlab.tasks.forecast import backtest, recipes, simple
-from seqlab.tasks.forecast.network import WindowForecaster
+from seqlab.tasks.forecast.network import WindowForecaster, mixed
 from seqlab.tasks.forecast.outlook import look_ahead
 from seqlab.tasks.forecast.predictors import BLENDS, NETWORK, Intervals, Predictors
 from seqlab.tasks.forecast.reading import read_all
@@ -142,6 +142,8 @@ class ForecastJob(Job):
         past, future = self._windows(
             self.origins.take(rng.integers(self.origins.count, size=self.plan.batch))
         )
+        if self.plan.mixing:
+            past, future = mixed(past, future, self.plan.mixing)
         known = (~future.isnan()).sum(1)
         return Batch((past, future), known / known.sum())
 

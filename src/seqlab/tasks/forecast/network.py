@@ -4,6 +4,7 @@ Those three things matter more than the backbone (Kim et al. 2022, RevIN; Nie et
 PatchTST). One network serves all series, and sees each on its own.
 """
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -47,3 +48,14 @@ class WindowForecaster(nn.Module):
             features, _ = self.backbone(self.embed(patches))  # (batch, patches, width)
             change = STRAIGHT_SHARE * change + self.head(self.dropout(features.flatten(1)))
         return level + spread * change.float()
+
+
+def mixed(past: Tensor, future: Tensor, chance: float) -> tuple[Tensor, Tensor]:
+    """Add some of the next row to a row, and perhaps turn it upside down. Cycles and trends add
+    up, so the result is a fair example, and one that cannot have been memorised."""
+    chosen, flipped, share = torch.rand(3, len(past), 1, device=past.device)
+    sign = 1 - 2 * ((chosen < chance) & (flipped < 0.5))
+    share = 0.7 * share * (chosen < chance)
+    # Where the other's future is unknown, it is taken to stay at its last value.
+    other = torch.where(future.isnan(), past[:, -1:], future).roll(1, 0)
+    return sign * (past + share * past.roll(1, 0)), sign * (future + share * other)

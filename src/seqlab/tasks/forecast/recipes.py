@@ -15,7 +15,7 @@ DEFAULT_BACKBONE = "hybrid"
 FEWEST_ROWS = 12
 LONGEST_HORIZON = 5000
 LONGEST_WINDOW = 720
-MOST_PASSES = 4  # neighbouring windows are so alike that one pass shows each value many times
+MOST_PASSES = 6  # neighbouring windows are so alike that one pass shows each value many times
 
 
 def backbone(settings: Settings) -> str:
@@ -81,7 +81,7 @@ def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
     width = 32 if windows < 5000 else 64 if work < 300 or windows < 200_000 else 128
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=1 if windows < 200_000 else 2,
-        heads=2, context=context, dropout=0.4, zero_init=True,
+        heads=2, context=context, dropout=0.2, zero_init=True,
     )  # fmt: skip
     batch = settings.batch or int(np.clip(windows // 16, 16, 128))
     # With no backbone there is little to overfit, and all must be learned by the one layer.
@@ -92,4 +92,5 @@ def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
         optimization=optimization,
         batch=batch,
         steps=max(400, MOST_PASSES * windows // batch),
+        mixing=0.0 if model == LINEAR else 0.75,
     )

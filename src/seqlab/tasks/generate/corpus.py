@@ -11,7 +11,7 @@ from typing import Any
 from seqlab.config import SharedSettings
 from seqlab.data.cache import cached
 from seqlab.data.datasets import locate, python_reference
-from seqlab.data.split import hold_out, overlap_among, twin_keys
+from seqlab.data.split import hold_out, overlap_among, twin_ids, twin_keys
 from seqlab.data.text import (
     MAX_STREAMED_BYTES,
     digest_of,
@@ -83,15 +83,17 @@ class Corpus:
 
 
 def read_corpus(
-    sources: Sequence[str], settings: SharedSettings, stride: int | None = None
+    sources: Sequence[str], settings: SharedSettings, facts: dict[str, Any] | None = None
 ) -> Corpus:
-    """`stride` is that of an earlier reading of a large text, or 0 if that was held in memory."""
+    """With the `facts` of a run, the text is read in the way that it was for that run."""
     files = find_files(locate(sources), most=MAX_STREAMED_BYTES)
-    if stride is None:
-        size = size_of(files)
-        stride = choose_stride(size, settings.seconds) if size > MOST_IN_MEMORY else 0
-    if stride:
-        return _read_large(files, settings, stride)
+    if facts is None and (size := size_of(files)) > MOST_IN_MEMORY:
+        stride = choose_stride(size, settings.seconds)
+        return _read_large(files, settings, stride, digest_of(files))
+    if facts and (large := facts.get("large")):
+        if digest_of(files) != large["digest"]:
+            raise SeqlabError("The data is not what the run was started on. Restore it.")
+        return _read_large(files, settings, **large)
     texts = read_texts(files, settings.encoding) if sources else [python_reference()]
     name = ", ".join(sources)
     if (found := sum(len(text.strip()) for text in texts)) < FEWEST_CHARACTERS:
@@ -115,16 +117,14 @@ def read_corpus(
     return _split_prose([text for text in texts if text])  # one line, over and over
 
 
-def _read_large(files: list[Path], settings: SharedSettings, stride: int) -> Corpus:
+def _read_large(files: list[Path], settings: SharedSettings, stride: int, digest: str) -> Corpus:
     encoding, size = settings.encoding, size_of(files)
     some = files[:: 1 + len(files) // 50]
     heads = ["".join(islice(text_blocks(file, encoding, SEAMS["prose"]), 8)) for file in some]
     show_first_line(files[0], heads[0], encoding)
     layout = _layout(heads, settings)
     given = read_items(settings.val, layout, encoding, "val") if settings.val else []
-    large = Large(
-        files, encoding, layout, size, digest_of(files), 0 if given else _share(size), stride
-    )
+    large = Large(files, encoding, layout, size, digest, 0 if given else _share(size), stride)
 
     def write(path: Path) -> None:
         held_out, training = large.sample()
@@ -215,7 +215,7 @@ def _split_items(by_file: list[list[str]], layout: Layout) -> Corpus:
     items = [item for items in by_file for item in items]
     # Files too small to spare an item are drawn from together.
     strata = [i if len(items) >= 5 else None for i, items in enumerate(by_file) for _ in items]
-    mask = hold_out(twin_keys(items), _share(characters(items)), strata)
+    mask = hold_out(twin_ids(items), _share(characters(items)), strata)
     return Corpus(layout, list(compress(items, ~mask)), list(compress(items, mask)))
 
 

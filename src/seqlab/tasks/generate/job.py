@@ -40,8 +40,8 @@ class GenerateJob(TextJob):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        stride = request.resuming.manifest()["facts"].get("stride", 0) if request.resuming else None
-        self.corpus = corpus = read_corpus(request.sources, self.settings, stride)
+        earlier = request.resuming.manifest()["facts"] if request.resuming else None
+        self.corpus = corpus = read_corpus(request.sources, self.settings, earlier)
         self.fingerprint, self.items = corpus.fingerprint, corpus.layout != "prose"
         saved = request.saved_plan(self.fingerprint)
         console.say("\n".join([corpus.describe(), *corpus.notes]))
@@ -75,7 +75,7 @@ class GenerateJob(TextJob):
             "start": start,
             "alphabet": self.request.alphabet(corpus.whole["alphabet"]),
             "longest": corpus.whole["longest"],
-            "stride": large.stride if large else 0,
+            "large": large and {"stride": large.stride, "digest": large.digest},
         }
         texts = subsample(corpus.training, corpus.layout, 500_000) if large else corpus.training
         self.texts = encode(texts, self.tokenizer, start, self.items)

@@ -158,9 +158,7 @@ class Generator(Model):
     def data(self) -> Corpus | None:
         lines = self.facts["layout"] == "lines"
         return self._reread(
-            lambda data, settings: read_corpus(
-                data, replace(settings, lines=lines), self.facts.get("stride", 0)
-            )
+            lambda data, settings: read_corpus(data, replace(settings, lines=lines), self.facts)
         )
 
     def example(self) -> str:

@@ -57,20 +57,22 @@ class Windows:
     @torch.inference_mode()
     def score(self, network: LanguageModel) -> tuple[np.ndarray, np.ndarray]:
         """The loss of each target in nats, and the targets. Those of one text are in order."""
-        device, nats, scored = network.device, [], []
-        longest = self.rows.lengths.max()
+        # Filled in place: small arrays left among the logits would keep their memory from reuse.
+        size = int((self.rows.lengths - 1 - self.warm_up).sum())
+        nats, scored, done = np.empty(size), np.empty(size, np.int64), 0
+        device, longest = network.device, self.rows.lengths.max()
         for batch in by_length(self.rows.lengths - 1, TOKENS_AT_ONCE):
             tokens = self.rows[batch].padded()
             tokens = fitted(tokens, min(rounded(tokens.shape[1] - 1) + 1, longest))
             targets = tokens[:, 1:]
-            counted = (targets != PADDING) & (
-                np.arange(targets.shape[1]) >= self.warm_up[batch, None]
-            )
-            scored.append(targets[counted])
+            is_fresh = np.arange(targets.shape[1]) >= self.warm_up[batch, None]
+            counted = (targets != PADDING) & is_fresh
             x, _ = network.features(torch.from_numpy(tokens[:, :-1]).to(device))
-            x, wanted = x[torch.from_numpy(counted)], torch.from_numpy(scored[-1]).to(device)
+            x, wanted = x[torch.from_numpy(counted)], torch.from_numpy(targets[counted])
             for part, truth in zip(x.split(512), wanted.split(512), strict=True):
                 # Rounding the rows up keeps the shapes few.
                 logits = network.logits(F.pad(part, (0, 0, 0, -len(part) % 64)))[: len(part)]
-                nats.append(F.cross_entropy(logits.float(), truth, reduction="none"))
-        return torch.cat(nats).cpu().numpy().astype(float), np.concatenate(scored)
+                losses = F.cross_entropy(logits.float(), truth.to(device), reduction="none")
+                span = slice(done, done := done + len(part))
+                nats[span], scored[span] = losses.cpu().numpy(), truth.numpy()
+        return nats, scored

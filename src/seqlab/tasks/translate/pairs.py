@@ -12,7 +12,7 @@ import numpy as np
 from seqlab.config import Settings
 from seqlab.console import say
 from seqlab.data.datasets import locate
-from seqlab.data.split import hold_out, overlap_note, twin_keys
+from seqlab.data.split import hold_out, overlap_note, twin_ids
 from seqlab.data.table import Table, on_lines, read_table
 from seqlab.data.text import (
     TABLE_SUFFIXES,
@@ -56,7 +56,7 @@ def read_split(sources: tuple[str, ...], settings: Settings) -> Pairs:
         held_out, _ = read_pairs(settings.val, "val", columns, settings.encoding, strict=False)
         note = overlap_note([source for source, _ in held_out], inputs, "sources")
         return Pairs(pairs, held_out, columns, note)
-    mask = hold_out(twin_keys(inputs), min(HELD_OUT_SHARE, MOST_HELD_OUT / len(pairs)))
+    mask = hold_out(twin_ids(inputs), min(HELD_OUT_SHARE, MOST_HELD_OUT / len(pairs)))
     if not mask.any():
         raise SeqlabError("There are too few different sources to hold any out. The minimum is 2.")
     return Pairs(list(compress(pairs, ~mask)), list(compress(pairs, mask)), columns, None)

@@ -1,0 +1,104 @@
+"""The docs' examples run, on small files and for a few steps; and their links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, as_csv, numerals, prose, reviews, sales
+
+import seqlab
+from seqlab import api, launch
+from seqlab.cli.commands import app
+
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def workplace(write, monkeypatch):
+    """The files that the examples name. A file takes the place of a named data set."""
+    for name in ("book.txt", "other.txt", "letters.txt", "shakespeare", "ptb", "ptb:test"):
+        write(name, prose(100, seed=len(name)))
+    for name in ("reviews.csv", "new.csv", "test.csv"):
+        write(name, as_csv(reviews(100)))
+    for stem in ("train", "test"):
+        for ending, side in zip(("en", "de"), zip(*numerals(60), strict=True), strict=True):
+            write(f"{stem}.{ending}", "\n".join(side))
+    write("sales.csv", sales().to_csv(index=False))
+    write("newer.csv", sales(620).to_csv(index=False))
+
+    def briefly(sources, settings, *more, train=launch.run_training):
+        return train(sources, replace(settings, time=None, epochs=None, steps=2), *more)
+
+    for module in (api, launch):
+        monkeypatch.setattr(module, "run_training", briefly)
+    monkeypatch.setattr("uvicorn.Server.run", lambda server, sockets: None)
+
+
+def prepare(text):
+    """Train the runs that an example uses without making them itself."""
+    recipes = {
+        "runs/book": {},
+        "runs/other": {},
+        "runs/reviews-lstm": {"task": "classify", "model": "lstm"},
+    }
+    for run, options in recipes.items():
+        if run in text and not re.search(rf'out[ ="]+{run}\b', text) and not Path(run).exists():
+            seqlab.train("reviews.csv" if options else "book.txt", out=run, layers=2, **options)
+
+
+@every_page
+def test_the_examples_run(page, workplace, cli):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    lines += re.findall(r"^`(seqlab train shakespeare.*)`$", page.read_text("utf-8"), re.MULTILINE)
+    prepare("\n".join(lines))
+    for line in lines:
+        piped, _, command = line.rpartition(" | ")
+        if command.startswith("seqlab "):
+            outcome = cli(*shlex.split(command, comments=True)[1:], stdin=piped)
+            assert outcome.code == 0 and (outcome.out or "--out" in line), f"{line}\n{outcome.err}"
+
+    # The ladder's blocks are equations.
+    code = "\n".join(blocks(page, "python")) if page.name != "ladder.md" else ""
+    for made in ("runs", "book-hf"):
+        shutil.rmtree(made, ignore_errors=True)
+    prepare(code)
+    exec(code, {"seqlab": seqlab, "frame": sales(), "newer_frame": sales(620)})
+
+
+@every_page
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_command_flag_and_name(cli):
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    for command in (name for name in app if not name.startswith("-")):
+        assert f"`seqlab {command}" in reference
+        for flag in re.findall(r"^│[ *]+(--[a-z-]+)", cli(command, "--help").out, re.MULTILINE):
+            assert f"`{flag}`" in reference
+    assert all(f"`{name}" in reference for name in seqlab.__all__)
+
+
+def test_the_readmes_have_the_same_commands_and_figures():
+    english, chinese = (ROOT / name for name in ("README.md", "README.zh.md"))
+
+    def essentials(page):
+        commands = [
+            line.partition("#")[0].strip() for line in "".join(blocks(page, "sh")).splitlines()
+        ]
+        return commands, sorted(re.findall(r"\d+\.\d+", page.read_text("utf-8")))
+
+    assert essentials(english) == essentials(chinese)
