@@ -6,7 +6,7 @@ import sys
 
 from harness import main, report, scored, shakespeare, trained
 
-BUDGETS = (5, 10, 20, 40, 80)
+BUDGETS = (5, 10, 20, 40)
 
 
 def doubling(name: str, key: str, seeds: range, *flags: object) -> None:

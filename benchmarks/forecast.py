@@ -25,6 +25,10 @@ def quick(seeds: range) -> None:
     etth1(96, 20, seeds)
 
 
+def minute(seeds: range) -> None:
+    etth1(96, 60, seeds)
+
+
 def horizons(seeds: range) -> None:
     print(f"mean: {np.mean([etth1(horizon, 60, seeds) for horizon in (96, 192, 336, 720)]):.4f}")
 
@@ -74,4 +78,4 @@ def million(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(quick, horizons, alone, single, prices, million)
+    main(quick, minute, horizons, alone, single, prices, million)

@@ -15,6 +15,7 @@ from harness import SCRATCH, main, report, saved, scored, trained
 from seqlab.data.datasets import locate
 from seqlab.data.text import read_text, split_lines
 
+RANDOM = random.Random(0)
 CACHE = {"SEQLAB_CACHE": str(SCRATCH / "cache")}
 
 
@@ -57,15 +58,14 @@ def whole_corpora(seeds: range) -> None:
     shutil.rmtree(data)
 
 
-def tenfold(seeds: range) -> None:
-    """Each other task on ten times its benchmark: texts with a word dropped, series with noise."""
-    rng = random.Random(0)
+def varied(text: str) -> str:
+    """Less one word. The sections below take ten such copies of a task's benchmark."""
+    words = text.split()
+    del words[RANDOM.randrange(len(words))]
+    return " ".join(words)
 
-    def varied(text: str) -> str:
-        words = text.split()
-        del words[rng.randrange(len(words))]
-        return " ".join(words)
 
+def classify(seeds: range) -> None:
     reviews = sorted(locate(["imdb"])[0].glob("*/*.txt"))
     with (table := SCRATCH / "reviews.csv").open("w", encoding="utf-8", newline="") as file:
         rows = [(varied(path.read_text("utf-8")), path.parent.name) for path in reviews * 10]
@@ -73,10 +73,14 @@ def tenfold(seeds: range) -> None:
     del rows
     costs("250,000 reviews, 60 s", "accuracy", table, "--task", "classify")
 
+
+def translate(seeds: range) -> None:
     left, right = (split_lines(read_text(path, None)) * 10 for path in locate(["multi30k"]))
     files = saved("en", "\n".join(map(varied, left))), saved("de", "\n".join(map(varied, right)))
     costs("290,000 pairs, 60 s", "chrf", *files, "--task", "translate")
 
+
+def forecast(seeds: range) -> None:
     ett = pd.read_csv(locate(["etth1"])[0], index_col=0)
     noise = np.random.default_rng(0).normal
     wide = pd.concat([(ett + noise(0, 0.3, ett.shape)).add_suffix(i) for i in "0123456789"], axis=1)
@@ -91,11 +95,11 @@ def fine_tuning(seeds: range) -> None:
     base = trained("wikitext-2", "--time", 60)["run"]
     text = read_text(locate(["shakespeare"])[0], None)
     train, val = saved("train.txt", text[:100_000]), saved("val.txt", text[100_000:130_000])
-    for seconds, start in itertools.product((5, 20), ((), ("--init", base))):
+    for seconds, start in itertools.product((10, 20), ((), ("--init", base))):
         runs = (trained(train, "--val", val, "--time", seconds, "--seed", s, *start) for s in seeds)
         label = f"{'--init' if start else 'afresh'}, {seconds} s"
         report(label, (scored(run, val) for run in runs), "nats_per_char")
 
 
 if __name__ == "__main__":
-    main(corpora, whole_corpora, tenfold, fine_tuning)
+    main(corpora, whole_corpora, classify, translate, forecast, fine_tuning)

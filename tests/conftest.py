@@ -16,13 +16,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import uvicorn
 from hypothesis import settings
 
 import seqlab
 from seqlab.cli import commands, main
 from seqlab.training import loop
-from seqlab.web.app import application
+from seqlab.web.server import running
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -214,16 +213,12 @@ def each_task(request, trained):
 @contextmanager
 def served(model):
     """The address of a server in this process."""
-    server = uvicorn.Server(uvicorn.Config(application(model), log_level="error", lifespan="off"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread.start()
-        try:
-            yield address
-        finally:
-            server.should_exit = True
-            thread.join()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        running(model, listener) as (worker, thread),
+    ):
+        threading.Thread(target=worker.work, args=[thread.is_alive], daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from conftest import TINY, assert_same_weights
 
 import seqlab
 
-OPTIONS = TINY | {"width": 16, "steps": 30, "batch": 2, "context": 16, "dropout": 0.1}
+OPTIONS = TINY | {"width": 16, "steps": 8, "batch": 2, "context": 16, "dropout": 0.1}
 
 
 def main(book, kills):

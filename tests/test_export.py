@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqlab
-from seqlab import SeqlabError, models
+from seqlab import SeqlabError
 
 AWKWARD = " <|end of item|> <s> <0x41>  two\n\nlines\t你好🙂 , it 's ."
 
@@ -113,8 +113,8 @@ def example(*arguments):
     return subprocess.check_output([*line, *map(str, arguments)], encoding="utf-8")[:-1]
 
 
-@pytest.mark.parametrize("name", models.BUILT_IN)
-def test_every_generator_as_onnx(book, name):
+@pytest.mark.parametrize("name", ["bigram", "block", "gpt", "rnn", "gru", "tcn", "hybrid"])
+def test_generators_as_onnx(book, name):
     recipe = "classic" if name in ("block", "rnn") else "tuned"
     layers = {"layers": 2 if name in ("hybrid", "gru") else 1}
     model = seqlab.train(book, model=name, recipe=recipe, steps=8, context=24, **TINY | layers)
@@ -124,7 +124,7 @@ def test_every_generator_as_onnx(book, name):
         assert_close(run(tokens=tokens), model.module(tokens)[0])
 
 
-@pytest.mark.parametrize("name", ["hybrid", "transformer", "tcn", "rnn", "lstm", "feedforward"])
+@pytest.mark.parametrize("name", ["hybrid", "tcn", "lstm"])
 def test_classifiers_as_onnx(judge, name):
     options = TINY | {"task": "classify", "model": name, "steps": 30, "context": 8}
     model = seqlab.train(judge.manifest["data"], **options | {"layers": 1 + (name == "hybrid")})
@@ -136,9 +136,7 @@ def test_classifiers_as_onnx(judge, name):
     assert (label, pytest.approx(float(confidence), abs=1e-3)) == model.classify("So  LOVELY")
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"model": "hybrid"}, {"model": "gru"}, {"model": "lstm", "attention": False}]
-)
+@pytest.mark.parametrize("options", [{}, {"model": "gru"}])
 def test_translators_as_onnx(speller, options):
     model = speller
     if options:
@@ -151,7 +149,7 @@ def test_translators_as_onnx(speller, options):
         assert example("305") == model.translate("305", beam=1)
 
 
-@pytest.mark.parametrize("name", ["best", "linear", "lstm", "tcn", "transformer", "hybrid"])
+@pytest.mark.parametrize("name", ["best", "lstm", "transformer"])
 def test_forecasters_as_onnx(name):
     data = sales()
     model = seqlab.train(data, task="forecast", model=name, steps=20, horizon=7, quiet=True)

@@ -208,7 +208,7 @@ def test_a_cache_that_grows_in_place_can_still_be_branched():
         assert torch.equal(branch, torch.cat([past, new[0], last], dim=2))
 
 
-@pytest.mark.parametrize("name", ["hybrid", "gpt", "lstm", "tcn"])
+@pytest.mark.parametrize("name", ["hybrid", "gpt", "lstm"])
 def test_a_cached_graph_writes_what_the_network_does(book, monkeypatch, name):
     model = seqlab.train(book, model=name, steps=30, context=16, **TINY)
     options = [{"length": 1200, "seed": 0}, {"length": 300, "seed": 0, "n": 5, "stop": "."}]

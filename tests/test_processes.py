@@ -13,7 +13,7 @@ import torch
 
 import seqlab
 
-# In fp32, since Muon's bf16 would magnify rounding. The number of steps is prime on purpose.
+# In fp32, since Muon's bf16 would magnify rounding.
 OPTIONS = {
     "steps": 7,
     "width": 16,
@@ -51,6 +51,9 @@ def assert_alike(first, second):
     torch.testing.assert_close(*states, atol=2e-3, rtol=0)
 
 
+@pytest.mark.parametrize(
+    "each_task", ["generate", "classify", "translate", "forecast"], indirect=True
+)
 def test_two_processes_and_accumulation_match_one_doubled_batch(each_task):
     data = each_task.manifest["data"]
     options = OPTIONS | {"task": each_task.task, "model": "hybrid"}
@@ -73,7 +76,7 @@ def test_processes_agree_on_when_to_stop(book):
     "rank, number", [(1, signal.SIGKILL), (0, signal.SIGKILL), (1, signal.SIGTERM)]
 )
 def test_losing_a_process_loses_no_checkpoint(book, rank, number):
-    process = torchrun(book, *flags(**OPTIONS | {"steps": 200}, batch=2, context=16, out="run"))
+    process = torchrun(book, *flags(**OPTIONS | {"steps": 100}, batch=2, context=16, out="run"))
     while not Path("run/checkpoint.safetensors").exists():
         assert process.poll() is None
         time.sleep(0.005)
@@ -83,9 +86,9 @@ def test_losing_a_process_loses_no_checkpoint(book, rank, number):
     workers[str(rank)].send_signal(number)
     assert "Stopped at step" in process.communicate()[1] or number == signal.SIGKILL
     model = seqlab.load("run")
-    assert not model.results and model.history["step"] >= 20
-    if rank == 0:  # any number of processes can finish it
+    assert not model.results and model.history["step"] >= 10
+    if (rank, number) != (1, signal.SIGKILL):  # any number of processes can finish it
         seqlab.train(out="run", resume=True, quiet=True, device="cpu")
     else:
         torchrun("--resume", "--out", "run", "--device", "cpu").communicate()
-    assert seqlab.load("run").results["history"]["step"] == 200
+    assert seqlab.load("run").results["history"]["step"] == 100

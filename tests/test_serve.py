@@ -44,7 +44,7 @@ def test_the_command_prints_its_address_and_stops_on_ctrl_c(writer, web, cli):
             assert taken.code == 1 and "another --port" in taken.err
         finally:
             process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.communicate()[1]
+        assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 0
 
 
 def test_generating_gives_what_the_library_does(writer, address, web):

@@ -16,13 +16,14 @@ SPELLINGS = {
     "point": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d{3})(\.\d*)?|\.\d+)([eE][+-]?\d+)?"),
     "comma": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?"),
 }
+USUAL = re.compile(r"-?[0-9]+(\.(?![0-9]{3}$)[0-9]+)?")  # which needs no closer look
 SAMPLE = 5000
 
 
 def is_numeric(cells: list[str]) -> bool:
     """Whether nearly all of the cells that are filled hold numbers."""
-    filled = [cell for cell in cells[:: 1 + len(cells) // 1000] if not _is_blank(cell)]
-    return sum(bool(_marks(_bare(cell))) for cell in filled) > 0.7 * len(filled)
+    filled = [cell for cell in cells[:: 1 + len(cells) // 300] if not _is_blank(cell)]
+    return sum(bool(_marks(cell)) for cell in filled) > 0.7 * len(filled)
 
 
 def read_numbers(
@@ -65,7 +66,7 @@ def _parse(table: Table, name: str, mark: str, missing: Collection[str]) -> np.n
 def _evidence(cells: list[str]) -> set[str]:
     """The decimal marks of the cells that can be read only one way."""
     marked = [cell for cell in cells if "," in cell or "." in cell]
-    readings = (_marks(_bare(cell)) for cell in marked[:: 1 + len(marked) // SAMPLE])
+    readings = (_marks(cell) for cell in marked[:: 1 + len(marked) // SAMPLE])
     return {marks[0] for marks in readings if len(marks) == 1}
 
 
@@ -73,7 +74,7 @@ def _by_custom(table: Table, name: str) -> str:
     """1.234 and 1,234 can be read both ways. Where commas separate cells, the point is decimal."""
     for line, cell in zip(table.lines, table[name], strict=True):
         has_doubt = "," in cell or (table.separator == ";" and "." in cell)
-        if has_doubt and table.separator != "," and _marks(_bare(cell)):
+        if has_doubt and table.separator != "," and _marks(cell):
             raise SeqlabError(
                 f"{table.name}, line {line}: {cell!r} in column {name!r} could have a decimal mark "
                 "or a thousands mark. Give --decimal point or --decimal comma."
@@ -81,7 +82,11 @@ def _by_custom(table: Table, name: str) -> str:
     return "point"
 
 
-def _marks(text: str) -> list[str]:
+def _marks(cell: str) -> list[str]:
+    """The decimal marks with which this cell is a number."""
+    if usual := USUAL.fullmatch(cell):
+        return ["point"] if usual[1] else [*SPELLINGS]
+    text = _bare(cell)
     return [mark for mark, spelling in SPELLINGS.items() if spelling.fullmatch(text)]
 
 

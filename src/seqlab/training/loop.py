@@ -1,10 +1,7 @@
 """The training loop that every task and model shares."""
 
 import math
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict
 from typing import Protocol
 
@@ -15,6 +12,7 @@ from seqlab import console
 from seqlab.config import Settings
 from seqlab.errors import Interrupted, SeqlabError
 from seqlab.run import CHECKPOINT, WEIGHTS, Run
+from seqlab.signals import stop_requests
 from seqlab.training.budget import Budget, Clock, rate
 from seqlab.training.crowding import Crowding
 from seqlab.training.history import History
@@ -68,7 +66,7 @@ class Trainer:
         history, plan = self.history, self.task.plan
         checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
         self.stepper.warm_up()
-        with _signals() as stop, console.progress() as show, closing(Crowding()) as crowding:
+        with stop_requests() as stop, console.progress() as show, closing(Crowding()) as crowding:
             budget = self._budget()
             reporter = Reporter(show, budget, self._glimpse)
             while True:
@@ -200,23 +198,3 @@ class Trainer:
 
     def _copy_of_weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
-
-
-@contextmanager
-def _signals() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into a flag, so that the step in hand can finish."""
-    stop = threading.Event()
-
-    def handle(number: int, frame: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

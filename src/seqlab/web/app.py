@@ -20,8 +20,8 @@ from seqlab.web.routes import ROUTES
 from seqlab.web.worker import Worker
 
 
-def application(model: Model) -> FastAPI:
-    name, worker = model.path.resolve().name, Worker()
+def application(model: Model, worker: Worker) -> FastAPI:
+    name = model.path.resolve().name
     app = FastAPIOffline(title="seqlab", version=version("seqlab"), redoc_url=None)
     app.add_middleware(Guard)
     for kind in (SeqlabError, RequestValidationError, HTTPException, ClientDisconnect):

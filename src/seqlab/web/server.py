@@ -2,12 +2,16 @@
 
 import os
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from threading import Thread
+from typing import Any
 
 from seqlab.api import opened
 from seqlab.console import say
 from seqlab.errors import SeqlabError
 from seqlab.outputs import needs_extra
+from seqlab.signals import stop_requests
 from seqlab.tasks.model import Model
 
 HOST, USUAL_PORT = "127.0.0.1", 8000
@@ -17,20 +21,38 @@ def serve(
     run: Model | str | os.PathLike[str], port: int | None = None, device: str | None = "cpu"
 ) -> None:
     """Print the address, and serve until Ctrl-C."""
+    model = opened(run, device)
+    with (
+        _listen(port) as listener,
+        running(model, listener) as (worker, thread),
+        stop_requests() as stop,
+    ):
+        say(f"Serving {model.path}. The API is described at /docs. Ctrl-C stops it.")
+        print(f"http://{HOST}:{listener.getsockname()[1]}", flush=True)
+        worker.work(goes_on=lambda: thread.is_alive() and not stop.is_set())
+
+
+@contextmanager
+def running(model: Model, listener: socket.socket) -> Iterator[tuple[Any, Thread]]:
+    """A web server on its own thread, and the worker whose calls the caller must do."""
     with needs_extra("serve"):
         import uvicorn
 
         from seqlab.web.app import application
+        from seqlab.web.worker import Worker
 
-    model = opened(run, device)
     config = uvicorn.Config(
-        application(model), log_level="warning", lifespan="off", ws="none",
-        proxy_headers=False, timeout_graceful_shutdown=1,
+        application(model, worker := Worker()), log_level="warning", lifespan="off", ws="none",
+        proxy_headers=False,
     )  # fmt: skip
-    with _listen(port) as listener:
-        say(f"Serving {model.path}. The API is described at /docs. Ctrl-C stops it.")
-        print(f"http://{HOST}:{listener.getsockname()[1]}", flush=True)
-        uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    thread = Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    try:
+        yield worker, thread
+    finally:
+        server.should_exit = True
+        thread.join(timeout=1)  # a request that is half answered is simply left
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -7,8 +7,9 @@ gets the answer that it would get alone; and work that nobody is waiting for is 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -20,14 +21,26 @@ T = TypeVar("T")
 
 class Worker:
     def __init__(self) -> None:
-        self.thread = ThreadPoolExecutor(1, thread_name_prefix="seqlab")
+        self.waiting: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+
+    def work(self, goes_on: Callable[[], bool]) -> None:
+        """Do the calls on this thread. It should be the one that has used PyTorch so far: a second
+        would get a second pool of threads, which makes both run at half the speed."""
+        with console.quietly():
+            while goes_on():
+                try:
+                    future, work = self.waiting.get(timeout=0.1)
+                except Empty:
+                    continue
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(work())
+                    except Exception as error:  # it is raised again in the request that asked
+                        future.set_exception(error)
 
     async def call(self, work: Callable[[], T]) -> T:
-        def quietly() -> T:
-            with console.quietly():
-                return work()
-
-        return await asyncio.wrap_future(self.thread.submit(quietly))
+        self.waiting.put((future := Future[T](), work))
+        return await asyncio.wrap_future(future)
 
     async def slices(self, work: Iterator[T]) -> AsyncIterator[list[T]]:
         while results := await self.call(lambda: _some(work)):
