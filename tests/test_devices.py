@@ -70,6 +70,18 @@ def test_a_compiled_run_learns_as_an_eager_one_does(book, cli):
     assert compiled == pytest.approx(eager, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("steps", "model", "compiles"),
+    [(200, "hybrid", False), (10**6, "hybrid", True), (10**6, "lstm", False)],
+)
+def test_only_a_long_run_of_one_shape_is_compiled_unasked(book, steps, model, compiles):
+    settings = Settings(task="generate", steps=steps, model=model)
+    assert (
+        GenerateJob(Request((str(book),), settings, choose_hardware("cpu"))).plan.compile
+        == compiles
+    )
+
+
 def test_with_no_compiler_it_stays_eager(book):
     flags = "--steps", 3, "--width", 8, "--layers", 1, "--compile"
     process = command(

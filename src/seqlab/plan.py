@@ -94,7 +94,6 @@ class Plan:
     only_tokens: tuple[int, ...] = ()
     """If not empty, the only tokens that the network has weights for."""
     compile: bool = False
-    """A recipe sets this where all batches have one shape, and the budget then decides."""
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:

@@ -31,6 +31,7 @@ class Shortcuts:
     def __init__(self, network: Any) -> None:
         self.network = network
         self.loaded: dict[str, Step] = {}
+        self.may_trace = True
 
     def for_samples(self, count: int, length: int) -> Step | None:
         shape = self.network.backbone.shape
@@ -38,7 +39,8 @@ class Shortcuts:
         if count * length < WORTH_LOADING or self.network.device.type != "cpu" or not is_traceable:
             return None
         if (key := self._key()) not in self.loaded:
-            is_worth_it = length >= WORTH_TRACING or cache.has("graphs", key, "step.onnx")
+            is_worth_it = self.may_trace and length >= WORTH_TRACING
+            is_worth_it = is_worth_it or cache.has("graphs", key, "step.onnx")
             if not (is_worth_it and find_spec("onnxruntime") and find_spec("onnxscript")):
                 return None
             try:

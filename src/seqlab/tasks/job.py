@@ -82,15 +82,14 @@ class Request:
         steps = settings.steps or plan.steps
         if settings.epochs:
             steps = max(1, round(settings.epochs * steps_a_pass(plan)))
+        return replace(plan, steps=steps, compile=bool(settings.compile))
+
+    def repays_compiling(self, work: float) -> bool:
+        """Whether a run of this much work, in batches of one shape, is long enough."""
         seconds = min(
-            settings.seconds or math.inf, steps * SECONDS_A_STEP / self.hardware.speed**0.5
+            self.settings.seconds or math.inf, work / self.hardware.speed / self.processes
         )
-        repays = plan.compile and seconds > COMPILING_REPAYS.get(
-            self.hardware.device.type, math.inf
-        )
-        return replace(
-            plan, steps=steps, compile=repays if settings.compile is None else settings.compile
-        )
+        return seconds > COMPILING_REPAYS.get(self.hardware.device.type, math.inf)
 
     def tokenizer(
         self, train: Callable[[], Tokenizer], texts: Callable[[], list[str]]

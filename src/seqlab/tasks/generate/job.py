@@ -12,6 +12,7 @@ from seqlab.config import Sampling
 from seqlab.data.batches import room_for_splits, rounded
 from seqlab.data.feed import Feed
 from seqlab.data.tokenizer import BOUNDARY
+from seqlab.models import RECURRENT
 from seqlab.plan import Plan
 from seqlab.run import TABLES, Run
 from seqlab.tasks.generate import batches, recipes, verdict
@@ -87,6 +88,11 @@ class GenerateJob(TextJob):
         lengths = self.texts.lengths if self.items else None
         plan = recipes.plan(self.settings, len(self.tokens), lengths, self.tokenizer, work)
         plan = self.request.finish(plan, lambda plan: self._spans(plan).steps)
+        shape = plan.shape
+        if self.settings.compile is None and not self.items and shape.model not in RECURRENT:
+            each = recipes.work_a_token(shape.width, shape.layers, self.tokenizer.size)
+            needed = plan.steps * plan.batch * shape.context * each
+            plan = replace(plan, compile=self.request.repays_compiling(needed))
         if plan.only_tokens or (self.settings.recipe == "classic" and not self.request.base):
             parts = np.array_split(self.tokens[:-1], 1 + len(self.tokens) // 10_000_000)
             present = sorted({t for part in parts for t in np.bincount(part).nonzero()[0].tolist()})

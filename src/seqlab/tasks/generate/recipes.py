@@ -75,8 +75,7 @@ def plan(
     step_tokens = np.clip(min(4 * tokens**0.5, 900 * work**0.3), 256, 16_384)
     batch = settings.batch or max(1, round(step_tokens / example))
     steps_a_pass = max(1.0, tokens / (batch * example))
-    cost = _body(width, layers) + width * (tokenizer.size + ELEMENTWISE * layers)
-    affordable = min(work * PARAMETER_TOKENS_A_SECOND / cost / tokens, MOST_PASSES)
+    affordable = min(work / work_a_token(width, layers, tokenizer.size) / tokens, MOST_PASSES)
     pace = Pace.expected(settings, steps_a_pass, affordable)
 
     by_word = tokenizer.kind == "word"  # most words are rare, and so are soon overfitted
@@ -98,8 +97,13 @@ def plan(
         tied=0.1 if by_word and not is_table and model not in models.RECURRENT else 0,
         token_splits=0 if tokenizer.kind != "bpe" or is_table else round(0.03 + 0.07 * caution, 3),
         token_dropout=round(0.08 * caution, 3) if lengths is None else 0,
-        compile=lengths is None and model not in models.RECURRENT,
     )
+
+
+def work_a_token(width: int, layers: int, vocabulary: int) -> float:
+    """Seconds of training, on hardware of speed 1."""
+    cost = _body(width, layers) + width * (vocabulary + ELEMENTWISE * layers)
+    return cost / PARAMETER_TOKENS_A_SECOND
 
 
 def _body(width: int, layers: int) -> int:
