@@ -16,13 +16,13 @@ from seqlab.config import Settings
 from seqlab.data import text
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Optimization, Plan, Shape
-from seqlab.tasks.generate import batches, corpus, large
+from seqlab.tasks.generate import batches, corpus, large, reading
 from seqlab.tasks.generate.layout import SEAMS, items_of
 
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(corpus, "MOST_IN_MEMORY", 10_000)
+    monkeypatch.setattr(reading, "MOST_IN_MEMORY", 10_000)
     monkeypatch.setattr(large, "SAMPLE_BYTES", 8000)
     monkeypatch.setattr(large, "CHARACTERS_AT_ONCE", 5000)
     monkeypatch.setattr(text, "BLOCK", 256)
@@ -34,7 +34,7 @@ def lines(count=600, seed=0):
 
 
 def read(*paths, **options):
-    return corpus.read_corpus(list(map(str, paths)), Settings(steps=1, **options))
+    return reading.read_corpus(list(map(str, paths)), Settings(steps=1, **options))
 
 
 def plan(**shape):
@@ -114,7 +114,7 @@ def test_a_budget_too_short_to_prepare_everything_is_named_at_once(write, cli, m
 def test_a_large_test_set_is_scored_in_parts(writer, write, monkeypatch):
     data = write("t.txt", prose(600, seed=3))
     in_parts = writer.evaluate(data)
-    monkeypatch.setattr(corpus, "MOST_IN_MEMORY", 10**6)
+    monkeypatch.setattr(reading, "MOST_IN_MEMORY", 10**6)
     whole = writer.evaluate(data)
     assert in_parts["characters"] == whole["characters"]
     assert whole["nats_per_char"] < in_parts["nats_per_char"] < 1.3 * whole["nats_per_char"]
@@ -143,6 +143,6 @@ def test_bad_bytes_far_in_and_too_much_text_are_refused(write, monkeypatch):
     data = write("t.txt", "\n".join(lines()).encode() + b"\n\xff")
     with pytest.raises(SeqlabError, match=r"t\.txt is not UTF-8 text \(line \d+\).*--encoding"):
         read(data)
-    monkeypatch.setattr(corpus, "MAX_STREAMED_BYTES", 1000)
+    monkeypatch.setattr(reading, "MAX_STREAMED_BYTES", 1000)
     with pytest.raises(SeqlabError, match="the most that seqlab reads"):
         read(data)

@@ -22,8 +22,8 @@ from seqlab.data.batches import Passes, Rows
 from seqlab.data.feed import Feed
 from seqlab.data.split import hold_out, twin_ids
 from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
-from seqlab.tasks.generate.corpus import read_corpus
 from seqlab.tasks.generate.layout import is_list
+from seqlab.tasks.generate.reading import read_corpus
 
 CHINESE = "春天来了，小河里的冰化了。孩子们跑到田野上，放起了风筝。\n"
 TOKENIZERS = {kind: Tokenizer.train(kind, [prose(), CHINESE * 3], 400) for kind in ("bpe", "char")}

@@ -16,10 +16,11 @@ from seqlab.models import RECURRENT
 from seqlab.plan import Plan
 from seqlab.run import TABLES, Run
 from seqlab.tasks.generate import batches, recipes, verdict
-from seqlab.tasks.generate.corpus import characters, read_corpus, subsample
+from seqlab.tasks.generate.corpus import characters, subsample
 from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.network import LanguageModel
+from seqlab.tasks.generate.reading import read_corpus
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.windows import Windows, encode
 from seqlab.tasks.generate.writer import Writer

@@ -14,11 +14,12 @@ from seqlab.config import Sampling
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate import inside
-from seqlab.tasks.generate.corpus import Corpus, read_corpus, read_parts
+from seqlab.tasks.generate.corpus import Corpus
 from seqlab.tasks.generate.inside import NextToken, Reading
 from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.network import LanguageModel
+from seqlab.tasks.generate.reading import read_corpus, read_parts
 from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.writer import Writer
 from seqlab.tasks.model import Model, Scores, as_texts

@@ -33,8 +33,10 @@ def encode(texts: Sequence[str], tokenizer: Tokenizer, lead: bool = False) -> Ro
     """Each text's tokens and a boundary, with another before them if `lead`."""
     # With a space before it, BPE spells the first word as it does any other.
     spaced = [" " + text for text in texts] if tokenizer.kind == "bpe" else texts
-    end = np.array([BOUNDARY], np.int32)
-    return Rows.of([np.concatenate([end[:lead], ids, end]) for ids in tokenizer.encode_all(spaced)])
+    bare = Rows.of(tokenizer.encode_all(spaced))
+    places = np.concatenate([bare.starts + bare.lengths, *[bare.starts] * lead])
+    starts = bare.starts + (1 + lead) * np.arange(len(bare))
+    return Rows(np.insert(bare.tokens, places, BOUNDARY), starts, bare.lengths + 1 + lead)
 
 
 @dataclass(frozen=True)
