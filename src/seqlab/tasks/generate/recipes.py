@@ -83,10 +83,13 @@ def plan(
     if model in FIRST_STEPS[:-1]:
         caution = 0.0  # too weak to memorise anything
     rates = _rates(model, width, pace.haste(2.2))
-    decay = pace.weight_decay(rates.lr, 1.35 if by_word else 3.15, most=1)
+    # On many passes over a longer prose text, forgetting sooner does better than more dropout.
+    is_long = 0.0 if by_word or lengths is not None else np.interp(tokens, (5e4, 3e5), (0, 1))
+    trade = 1 - 0.5 * float(is_long) * caution
+    decay = pace.weight_decay(rates.lr, 1.35 if by_word else 3.15 * trade, most=1)
     is_table = model == "bigram"
     return Plan(
-        shape=replace(shape, context=context, dropout=round(0.2 * caution, 2)),
+        shape=replace(shape, context=context, dropout=round(0.2 * caution * trade, 2)),
         optimization=rates
         if is_table
         else replace(
