@@ -79,9 +79,11 @@ def window(rows: int, horizon: int, season: int) -> int:
 def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
     model = backbone(settings)
     width = 32 if windows < 5000 else 64 if work < 300 or windows < 200_000 else 128
+    # A short series has little to teach but its drift, which turning it over would hide.
+    mixes = model != LINEAR and windows >= 5000
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=1 if windows < 200_000 else 2,
-        heads=2, context=context, dropout=0.2, zero_init=True,
+        heads=2, context=context, dropout=0.2 if mixes else 0.4, zero_init=True,
     )  # fmt: skip
     batch = settings.batch or int(np.clip(windows // 16, 16, 128))
     # With no backbone there is little to overfit, and all must be learned by the one layer.
@@ -92,5 +94,5 @@ def plan(settings: Settings, context: int, windows: int, work: float) -> Plan:
         optimization=optimization,
         batch=batch,
         steps=max(400, MOST_PASSES * windows // batch),
-        mixing=0.0 if model == LINEAR else 0.75,
+        mixing=0.75 * mixes,
     )
