@@ -72,7 +72,7 @@ def test_other_hybrids_load_in_transformers(book, options):
 
 
 def llama(tool, *arguments):
-    line = [program(f"llama-{tool}"), "-m", "model.gguf", "--no-escape", *map(str, arguments)]
+    line = [program(f"llama-{tool}"), "-m", "model.gguf", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, check=True, stdin=subprocess.DEVNULL).stdout
 
 
@@ -80,10 +80,13 @@ def llama(tool, *arguments):
 def test_llama_cpp_gives_the_same_ids_and_greedy_text(generators, name):
     model, prompt = generators[name]
     seqlab.export(model.path, "gguf", "model.gguf")
-    ids = json.loads(llama("tokenize", "-p", prompt + AWKWARD, "--ids", "--no-parse-special"))
+    ids = json.loads(
+        llama("tokenize", "-p", prompt + AWKWARD, "--ids", "--no-parse-special", "--no-escape")
+    )
     assert ids == [0] * model.writer.items + model.tokenizer.encode(prompt + AWKWARD).tolist()
-    out = llama("completion", "-p", prompt, "-n", 24, "--temp", 0, "-no-cnv", "-t", 1)
-    text = out.decode(errors="ignore").removesuffix("\n\n").partition(" [end of text]")[0]
+    # It is greedy, and prints directly. llama-completion's logging thread can lose text at exit.
+    out = llama("simple", "-n", 24, prompt)
+    text = out.decode(errors="ignore").removesuffix("\n").removeprefix("<|end of item|>")
     length = None if model.writer.items else len(text) - len(prompt)
     assert len(text) > len(prompt) and text == model.generate(prompt, temperature=0, length=length)
 
