@@ -12,7 +12,7 @@ from seqlab.data import datasets
 from seqlab.errors import SeqlabError
 from seqlab.launch import completed, name_for, run_training
 from seqlab.run import new_folder
-from seqlab.tasks import load
+from seqlab.tasks import load, model_of
 from seqlab.tasks.model import Model
 from seqlab.training.budget import Clock
 from seqlab.training.metrics import Callback
@@ -25,14 +25,16 @@ def train(data: Data = None, *, callback: Callback | None = None, **options: Any
     `callback` is called with each record that is written to the run's metrics.jsonl.
     """
     settings = Settings.of(**options)
-    return load(run_training(as_names(data), settings, Clock(), callback), settings.device)
+    base = init if isinstance(init := options.get("init"), Model) else None
+    run = run_training(as_names(data), settings, Clock(), callback, base)
+    return model_of(run.snapshot(), settings.device)
 
 
 def opened(run: Model | str | os.PathLike[str], device: str | None = None) -> Any:
     """A model or a run folder, as a model on the given device."""
-    if isinstance(run, Model) and device in (None, str(run.hardware.device)):
-        return run
-    return load(run.path if isinstance(run, Model) else run, device)
+    if not isinstance(run, Model):
+        return load(run, device)
+    return run if device in (None, str(run.hardware.device)) else model_of(run.run, device)
 
 
 def compare(data: Data = None, *, models: Any = None, **options: Any) -> Comparison:
@@ -54,7 +56,7 @@ def run_comparison(sources: tuple[str, ...], names: Any, shared: SharedSettings)
 
     def train_one(name: str, folder: Path) -> Any:
         one = replace(settings, model=name, out=str(folder), quiet=True)
-        return load(run_training(sources, one, Clock()), settings.device)
+        return model_of(run_training(sources, one, Clock()).snapshot(), settings.device)
 
     folder = Path(shared.out) if shared.out else new_folder(f"{name_for(sources)}-comparison")
     with console.quietly(shared.quiet):

@@ -30,9 +30,10 @@ class Comparison(list[Scores]):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.path = path
+        self.path = path.absolute()
         self.headline: Sequence[str] = ()
         self.curves: dict[str, list[dict[str, float]]] = {}
+        self.picture = b""
 
     @classmethod
     def race(cls, names: Sequence[str], train: Callable[[str, Path], Model], path: Path) -> Self:
@@ -53,7 +54,7 @@ class Comparison(list[Scores]):
                 # A sample can quote the data, which a folder that may be shared must not.
                 entries = [{k: v for k, v in e.items() if k != "sample"} for e in comparison]
                 summary = {"seqlab_format": FORMAT, "models": entries}
-                Run(path).write_json(SUMMARY, summary)
+                Run(path, comparison.path).write_json(SUMMARY, summary)
         if not comparison.curves:
             with suppress(OSError):
                 path.rmdir()
@@ -77,7 +78,7 @@ class Comparison(list[Scores]):
             "steps": history["step"],
             "seconds": results["seconds"],
             "steps_per_second": history["step"] / history["stepping_seconds"],
-            "run": str(model.path),
+            "run": str(model.run.path),
             "sample": model.example(),
         }
         self.append({"model": name} | scores | about)
@@ -86,6 +87,7 @@ class Comparison(list[Scores]):
         from seqlab.plots import learning_curves
 
         learning_curves(self.curves, self.path / PLOT)
+        self.picture = (self.path / PLOT).read_bytes()
 
     def __str__(self) -> str:
         finished = [entry for entry in self if "error" not in entry]
@@ -112,5 +114,5 @@ class Comparison(list[Scores]):
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
-        picture = base64.b64encode((self.path / PLOT).read_bytes()).decode()
+        picture = base64.b64encode(self.picture).decode()
         return f'<pre>{html.escape(str(self))}</pre><img src="data:image/png;base64,{picture}">'

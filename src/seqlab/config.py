@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from cyclopts import Parameter
 
 from seqlab.errors import SeqlabError
+from seqlab.files import user_path
 
 Data = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 """One or several files, folders or names of data sets. To forecast, also a DataFrame."""
@@ -37,6 +38,17 @@ class Frame(str):
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A frozen group of settings that checks itself."""
+
+    def __new__(cls, **keywords: Any) -> Self:
+        options = super().__new__(cls)
+        given = {name for name, value in keywords.items() if value is not None}
+        vars(options)["_given"] = given
+        return options
+
+    @property
+    def given(self) -> set[str]:
+        """The settings that the caller named, even where they named the default."""
+        return {name for name in vars(self)["_given"] if getattr(self, name) != ()}
 
     @classmethod
     def of(cls, **keywords: Any) -> Self:
@@ -141,7 +153,7 @@ class SharedSettings(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.out is not None:
-            object.__setattr__(self, "out", os.fspath(self.out))
+            object.__setattr__(self, "out", str(user_path(self.out)))
         if [self.time, self.steps, self.epochs].count(None) < 2:
             raise SeqlabError("Give only one of --time, --steps and --epochs.")
         if self.time is not None:
@@ -181,7 +193,7 @@ class Settings(SharedSettings):
     resume: bool = False
     """Finish the interrupted run in --out."""
     overwrite: bool = False
-    """Replace the run in --out."""
+    """Replace the run in --out, once the new one is finished."""
     init: str | None = None
     """Start from this run's weights and vocabulary."""
     accumulate: int = 1
@@ -213,9 +225,9 @@ class Settings(SharedSettings):
         self._require("dropout", "at least 0 and below 1", lambda p: 0 <= p < 1)
         self._require("lr", "above 0", lambda rate: 0 < rate < math.inf)
         if self.init is not None:  # a folder, or a model that `load` or `train` gave
-            object.__setattr__(self, "init", os.fspath(getattr(self.init, "path", self.init)))
-        if self.resume and self.overwrite:
-            raise SeqlabError("Give only one of --resume and --overwrite.")
+            object.__setattr__(self, "init", str(user_path(getattr(self.init, "path", self.init))))
+        if self.model is not None:
+            object.__setattr__(self, "model", self.model.lower())
         if self.resume and self.out is None:
             raise SeqlabError("--resume needs --out, the folder of the run to finish.")
 

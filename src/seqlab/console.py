@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from rich.cells import cell_len
@@ -31,7 +31,9 @@ def say(text: str = "") -> None:
     """Tell the user something. Control characters from their data are shown, not obeyed."""
     if not _quiet.get():
         # Jupyter paints standard error red, as if something had gone wrong.
-        print(harmless(text), file=sys.stdout if _in_jupyter() else sys.stderr, flush=True)
+        stream = sys.stdout if _in_jupyter() else sys.stderr
+        with suppress(OSError):  # the work goes on when its reader, such as `head`, has left
+            print(harmless(text), file=stream, flush=True)
 
 
 def harmless(text: str) -> str:
@@ -47,7 +49,15 @@ def shorten(text: str, length: int = 70) -> str:
 
 def quoted(path: object) -> str:
     """A path as it must be typed in a shell."""
-    return str(path) if re.fullmatch(r"[\w./:-]+", str(path)) else shlex.quote(str(path))
+    text = str(path)
+    if re.fullmatch(r"[\w./:-]+", text):
+        return text
+    if not re.search(r"""[$`"“”„!%\n]|\\(\\|$)""", text):
+        return f'"{text}"'  # which sh, cmd.exe and PowerShell all read alike
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    # No quoting stops both cmd.exe from expanding %name% and PowerShell from running $(this).
+    return "RUN" if re.search(r'[$`"“”„%\n]', text) else f'"{text}"'
 
 
 def duration(seconds: float) -> str:

@@ -1,7 +1,8 @@
 """One training, from its settings to a finished run folder."""
 
-from contextlib import ExitStack
-from dataclasses import asdict, fields, replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -10,11 +11,13 @@ from seqlab import console, tasks
 from seqlab.config import TASK_FLAGS, Frame, Settings, flag
 from seqlab.data import datasets
 from seqlab.data.text import TABLE_SUFFIXES, suffix
-from seqlab.errors import SeqlabError
-from seqlab.run import CHECKPOINT, FILES, FORMAT, MANIFEST, RESULTS, FollowedRun, Run, new_folder
+from seqlab.errors import Diverged, SeqlabError
+from seqlab.files import user_path
+from seqlab.resuming import CIRCUMSTANCES, find_run
+from seqlab.run import CHECKPOINT, FORMAT, MANIFEST, RESULTS, FollowedRun, Run, Snapshot, new_folder
 from seqlab.tasks import inherit
 from seqlab.tasks.job import Job, Request
-from seqlab.tasks.model import parameters
+from seqlab.tasks.model import Model, parameters
 from seqlab.training.budget import Clock
 from seqlab.training.device import choose_hardware, is_out_of_memory
 from seqlab.training.history import History
@@ -22,28 +25,32 @@ from seqlab.training.loop import Trainer
 from seqlab.training.metrics import Callback
 from seqlab.training.team import Team
 
-# These say where and how a run is carried out, not what it is, so a resume may change them.
-CIRCUMSTANCES = ("out", "resume", "overwrite", "quiet", "device")
-
 
 def run_training(
-    sources: tuple[str, ...], settings: Settings, clock: Clock, callback: Callback | None = None
-) -> Path:
-    """Train, print the verdict, and return the run's folder."""
+    sources: tuple[str, ...],
+    settings: Settings,
+    clock: Clock,
+    callback: Callback | None = None,
+    base: Model | None = None,
+) -> Run:
+    """Train, and print the verdict. `base` is the model of --init, if it is already loaded."""
     team, run = Team.find(), Run(Path(settings.out)) if settings.out else None
     with console.quietly(settings.quiet or not team.leads), torch.random.fork_rng(devices=[]):
-        if run and settings.resume and sources and run.is_blank:
-            console.say(f"Nothing was saved in {run.path} yet, so training starts afresh.")
-            settings = replace(settings, resume=False)
+        resuming = None
         if run and settings.resume:
-            sources, settings = _as_started(run, sources, settings)
-            if run.has(RESULTS):
-                console.say(f"{run.path} is already finished.\n{run.read_json(RESULTS)['verdict']}")
-                return run.path
-        elif run and team.leads:
+            resuming, sources, settings = find_run(run, sources, settings)
+        if run and resuming and resuming.has(RESULTS):
+            if team.leads and resuming.is_replacement:
+                with run.locked():  # which moves it in
+                    pass
+            verdict = resuming.read_json(RESULTS)["verdict"]
+            console.say(f"{run.path} is already finished.\n{verdict}")
+            return run
+        if run and not resuming and team.leads:
             run.check_free(settings.overwrite)
         try:
-            return _train(*_prepare(sources, settings, run, team), run, clock, team, callback)
+            job, settings = _prepare(sources, settings, resuming, base, team)
+            return _train(job, settings, run, clock, team, callback)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -54,15 +61,21 @@ def run_training(
 
 
 def _prepare(
-    sources: tuple[str, ...], settings: Settings, run: Run | None, team: Team
+    sources: tuple[str, ...],
+    settings: Settings,
+    resuming: Snapshot | None,
+    base: Model | None,
+    team: Team,
 ) -> tuple[Job, Settings]:
     """The job, and the settings to save with it."""
-    resuming, base = run if settings.resume else None, None
-    if settings.init and not (resuming and resuming.has(CHECKPOINT)):
-        base = tasks.load(settings.init, "cpu")
-        if run and run.path.exists() and run.path.samefile(base.path):
+    has_checkpoint = bool(resuming and resuming.has(CHECKPOINT))
+    if settings.init and not has_checkpoint:
+        base = base or tasks.load(settings.init, "cpu")
+        if settings.out and Path(settings.out).resolve() == base.path.resolve():
             raise SeqlabError("--init starts a new run, so it needs another --out.")
         settings = inherit.settings_from(base, settings)
+    else:
+        base = None
     if not resuming:
         settings = completed(sources, settings)
     hardware = choose_hardware(settings.device, settings.precision)
@@ -77,7 +90,7 @@ def _prepare(
     )
     if base:
         job.inherit(base)
-    ours = job.fingerprint, job.plan, bool(resuming and resuming.has(CHECKPOINT))
+    ours = job.fingerprint, job.plan, has_checkpoint
     if team.most(ours != team.leaders(ours))[0]:
         raise SeqlabError(
             "The processes differ in their data, their flags or the run that they resume."
@@ -93,20 +106,44 @@ def _train(
     clock: Clock,
     team: Team,
     callback: Callback | None,
-) -> Path:
+) -> Run:
     with ExitStack() as stack:
         if team.leads:
             run = run or Run(new_folder(name_for(job.request.sources)))
-            stack.enter_context(run.locked())
-            if not settings.resume:
-                _start(run, job, settings)
-            job.save(run)
-        path = team.leaders(run.path if run else Path())
-        run = Run(path) if team.leads else FollowedRun(path)
-        history = Trainer(job, run, clock, team, callback).fit()
+            target = stack.enter_context(_building(run, job, settings))
+            job.save(target)
+        path, folder = team.leaders((target.path, target.folder) if team.leads else (Path(), None))
+        if not team.leads:
+            target = FollowedRun(path, folder)
+        history = Trainer(job, target, clock, team, callback).fit()
         if team.leads:
-            _conclude(run, job, history, clock)
-    return team.leaders(path)  # the others wait here until the run is whole
+            _conclude(target, job, history, clock)
+    console.say(f"\nSaved in {path}. Next:\n  {job.next_command(console.quoted(path))}")
+    team.leaders(None)  # the others wait here until the run is whole
+    return run or Run(path)
+
+
+@contextmanager
+def _building(run: Run, job: Job, settings: Settings) -> Iterator[Run]:
+    """Where to train: the run's folder, or beside a run there, which stays until this is done."""
+    with run.locked():
+        if resuming := job.request.resuming:
+            target = run.replacement if resuming.is_replacement else run
+            if target.state() != resuming.taken_in:
+                raise SeqlabError(f"Another seqlab command has changed {run.path}. Try again.")
+        else:
+            run.check_free(settings.overwrite)  # again, now that nobody else can be writing
+            target = run.new_replacement() if run.has(MANIFEST) else run
+        try:
+            if not resuming:
+                target.write_json(MANIFEST, _manifest(job, settings))
+            yield target
+        except Exception as error:
+            is_worth_resuming = target.has(CHECKPOINT) and not isinstance(error, Diverged)
+            if target.is_replacement and not is_worth_resuming:
+                run.discard_replacement()
+            raise
+        run.settle()
 
 
 def _conclude(run: Run, job: Job, history: History, clock: Clock) -> None:
@@ -114,9 +151,7 @@ def _conclude(run: Run, job: Job, history: History, clock: Clock) -> None:
     examples = results.pop("examples")
     timing = {"seconds": clock(), "parameters": parameters(job.network)}
     run.write_json(RESULTS, results | timing | {"history": asdict(history)})
-    run.remove(CHECKPOINT)
     console.say(f"\n{examples}\n\n{results['verdict']}")
-    console.say(f"\nSaved in {run.path}. Next:\n  {job.next_command(console.quoted(run.path))}")
 
 
 def completed(sources: tuple[str, ...], settings: Settings) -> Settings:
@@ -145,16 +180,13 @@ def completed(sources: tuple[str, ...], settings: Settings) -> Settings:
     val = settings.val
     if dataset and "val" in dataset.parts and not val and ":" not in sources[0]:
         val = (f"{sources[0]}:val",)
-    model = settings.model and settings.model.lower()
-    return replace(settings, task=task, val=val, model=model)  # type: ignore[arg-type]
+    return replace(settings, task=task, val=val)  # type: ignore[arg-type]
 
 
-def _start(run: Run, job: Job, given: Settings) -> None:
-    run.check_free(given.overwrite)  # again, now that nobody else can be writing
-    run.remove(*FILES[:-1])
+def _manifest(job: Job, given: Settings) -> dict[str, object]:
     init = given.init and str(Path(given.init).absolute())
     settings = asdict(replace(given, val=_absolute(given.val), init=init))
-    manifest = {
+    return {
         "seqlab_format": FORMAT,
         "data": _absolute(job.request.sources),
         "fingerprint": job.fingerprint,
@@ -162,31 +194,10 @@ def _start(run: Run, job: Job, given: Settings) -> None:
         "plan": asdict(job.plan),
         "facts": job.facts,
     }
-    run.write_json(MANIFEST, manifest)
-
-
-def _as_started(
-    run: Run, sources: tuple[str, ...], given: Settings
-) -> tuple[tuple[str, ...], Settings]:
-    """The data and settings of the run to resume. Data may have moved; settings may not change."""
-    manifest = run.manifest()
-    with run.reading(MANIFEST):
-        saved, defaults = Settings(**manifest["settings"]), Settings()
-    for name in (field.name for field in fields(Settings)):
-        value = getattr(given, name)
-        if name in CIRCUMSTANCES or (name in ("val", "init") and value):
-            continue
-        if value not in (getattr(defaults, name), getattr(saved, name)):
-            raise SeqlabError(
-                f"--resume finishes the plan that {run.path} was started with, "
-                f"so {flag(name)} cannot change. Leave it out, or start a new run."
-            )
-    changes = {name: getattr(given, name) for name in CIRCUMSTANCES}
-    return sources or tuple(manifest["data"]), replace(saved, val=given.val or saved.val, **changes)
 
 
 def _absolute(sources: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name if datasets.named(name) else str(Path(name).absolute()) for name in sources)
+    return tuple(s if datasets.named(s) else str(user_path(s).absolute()) for s in sources)
 
 
 def name_for(sources: tuple[str, ...]) -> str:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 from seqlab.errors import SeqlabError
+from seqlab.files import new_output
 
 MOST_PANELS = 8
 CJK_FONTS = (
@@ -45,7 +46,8 @@ def learning_curves(curves: Mapping[str, Sequence[Mapping[str, float]]], path: P
     axes.set(xlabel="seconds", ylabel="held-out loss (lower is better)")
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper", frameon=False)
-    figure.savefig(path)
+    with new_output(path) as scratch:
+        figure.savefig(scratch)
 
 
 @matplotlib.rc_context(_style())
@@ -69,4 +71,5 @@ def forecasts(history: Any, future: Any, title: str, path: Path) -> None:
         axes.grid(alpha=0.25)
     first = f" (the first {len(shown)} of {len(names):,} series)" if len(names) > len(shown) else ""
     figure.suptitle(f"Forecast: {title}{first}", fontsize=11)
-    figure.savefig(path)
+    with new_output(path) as scratch:
+        figure.savefig(scratch)

@@ -1,21 +1,26 @@
-"""The run folder: JSON and safetensors files, each replaced whole or not at all."""
+"""The run folder: JSON and safetensors files, each replaced whole or not at all.
+
+A run that is to replace another is built in a hidden folder inside it, so the user's own files
+there stay where they are. The moment that it has its results, it is the run that readers get. Its
+files are then copied up, which can be started again however often it is cut short.
+"""
 
 import json
-import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import filelock
-import safetensors
 import safetensors.torch
 from torch import Tensor
 
 from seqlab.errors import SeqlabError
+from seqlab.files import SCRATCH_NAME, atomic_write, remove_folder, with_retries
 
 FORMAT = 2
 MANIFEST = "run.json"
@@ -27,32 +32,46 @@ OUTLOOK = "forecast.safetensors"
 RESULTS = "results.json"
 METRICS = "metrics.jsonl"
 LOCK = ".lock"
-FILES = (RESULTS, OUTLOOK, METRICS, CHECKPOINT, WEIGHTS, TABLES, TOKENIZER, MANIFEST)
+REPLACEMENT = ".replacement"
+FILES = (MANIFEST, TOKENIZER, TABLES, WEIGHTS, CHECKPOINT, METRICS, OUTLOOK, RESULTS)
+"""In the order that they are first written."""
 
 
-@dataclass(frozen=True)
 class Run:
     """Reads and writes the files of one run."""
 
-    path: Path
+    def __init__(self, path: Path, folder: Path | None = None) -> None:
+        self.path = path
+        """As the user knows it."""
+        self.folder = folder or path.absolute()
+        """Where the files are."""
 
-    def has(self, name: str) -> bool:
-        return (self.path / name).is_file()
+    @property
+    def replacement(self) -> "Run":
+        return Run(self.path, self.folder / REPLACEMENT)
+
+    @property
+    def is_replacement(self) -> bool:
+        return self.folder.name == REPLACEMENT
 
     @property
     def is_blank(self) -> bool:
         """Whether there is nothing here, or only what a run leaves before its first save."""
-        return not self.path.exists() or (
-            self.path.is_dir() and all(map(_ours, self.path.iterdir()))
-        )
+        if not self.folder.is_dir():
+            return not self.folder.exists()
+        names = (file.name for file in self.folder.iterdir())
+        return all(name == LOCK or SCRATCH_NAME.fullmatch(name) for name in names)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
 
     def manifest(self) -> dict[str, Any]:
         """The settings and plan, once the folder is known to be a run that this version reads."""
-        if self.is_blank:
-            state = "is empty" if self.path.exists() else "does not exist"
-            raise SeqlabError(f"{self.path} {state}: nothing was saved there yet.")
         if not self.has(MANIFEST):
-            raise SeqlabError(f"{self.path} is not a seqlab run: it has no {MANIFEST}.")
+            if not self.is_blank:
+                raise SeqlabError(f"{self.path} is not a seqlab run: it has no {MANIFEST}.")
+            state = "is empty" if self.folder.exists() else "does not exist"
+            raise SeqlabError(f"{self.path} {state}: nothing was saved there yet.")
         manifest = self.read_json(MANIFEST)
         if not isinstance(manifest, dict) or not isinstance(manifest.get("seqlab_format"), int):
             raise SeqlabError(f"{self.path} is not a seqlab run: another program wrote {MANIFEST}.")
@@ -65,45 +84,88 @@ class Run:
         if self.has(MANIFEST):
             self.manifest()
             if not overwrite:
-                unfinished = "" if self.has(RESULTS) else "--resume to finish it, "
+                resume = "" if self.has(RESULTS) else "--resume to finish it, "
+                if self.replacement.has(MANIFEST):
+                    resume = "--resume to finish its replacement, "
                 raise SeqlabError(
                     f"{self.path} already holds a run. "
-                    f"Give {unfinished}--overwrite to replace it, or another --out."
+                    f"Give {resume}--overwrite to replace it, or another --out."
                 )
         elif not self.is_blank:
             raise SeqlabError(f"{self.path} exists and is not a run. Choose another --out.")
 
+    def snapshot(self) -> "Snapshot":
+        """All the files as they were at one moment, even if another command is writing them."""
+        while True:
+            folder, versions = before = self.state()
+            with suppress(FileNotFoundError):
+                files = {name: Run(self.path, folder).read(name) for name in versions}
+                if self.state() == before:
+                    return Snapshot(self.path, self.folder, files, before)
+
+    def state(self) -> tuple[Path, dict[str, tuple[int, int]]]:
+        """Where the run's files now are, and something that changes with each of them."""
+        source = self.replacement if self.replacement.has(RESULTS) else self
+        versions = {}
+        for name in filter(source.has, FILES):
+            with suppress(FileNotFoundError):
+                status = (source.folder / name).stat()
+                versions[name] = status.st_ino, status.st_mtime_ns
+        versions.pop(METRICS, None)  # which grows all the time, and is no part of a model
+        return source.folder, versions
+
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other commands from writing here. The system frees the lock if this one dies."""
+        """Keep other commands from writing here, and finish what a killed one left half done.
+
+        The system frees the lock if this command dies.
+        """
         with self._writing(LOCK):
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
             try:
-                held = filelock.FileLock(self.path / LOCK).acquire(blocking=False)
+                held = filelock.FileLock(self.folder / LOCK).acquire(blocking=False)
             except filelock.Timeout:
                 raise SeqlabError(f"Another seqlab command is training in {self.path}.") from None
         with held:
+            for leftover in self.folder.glob(".seqlab-*"):
+                if SCRATCH_NAME.fullmatch(leftover.name):
+                    shutil.rmtree(leftover, ignore_errors=True)
+            self.settle()
             yield
+
+    def new_replacement(self) -> "Run":
+        self.discard_replacement()
+        with self._writing(REPLACEMENT):
+            self.replacement.folder.mkdir()
+        return self.replacement
+
+    def discard_replacement(self) -> None:
+        if self.replacement.folder.exists():
+            with self._writing(REPLACEMENT):
+                remove_folder(self.replacement.folder)
+
+    def settle(self) -> None:
+        """Move a finished replacement in, and drop a finished run's checkpoint."""
+        if (new := self.replacement).has(RESULTS):
+            self.remove(*reversed(FILES[1:]))  # with no manifest, the folder would not be a run
+            for name in FILES:
+                if new.has(name) and name != CHECKPOINT:
+                    self.write(name, new.read(name))
+            self.discard_replacement()
+        if self.has(RESULTS):
+            self.remove(CHECKPOINT)
 
     def remove(self, *names: str) -> None:
         for name in names:
-            (self.path / name).unlink(missing_ok=True)
+            with self._writing(name):
+                with_retries(partial((self.folder / name).unlink, missing_ok=True))
 
     def write(self, name: str, content: bytes) -> None:
-        """Write beside the file and then rename, so that a crash leaves the earlier version."""
-        partial = self.path / f".{name}.partial"
-        try:
-            with self._writing(name):
-                with partial.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(self.path / name)
-        finally:
-            partial.unlink(missing_ok=True)
+        with self._writing(name), atomic_write(self.folder / name, replace=True) as scratch:
+            scratch.write_bytes(content)
 
     def append(self, name: str, content: bytes) -> None:
-        with self._writing(name), (self.path / name).open("ab") as file:
+        with self._writing(name), with_retries(lambda: (self.folder / name).open("ab")) as file:
             file.write(content)
 
     def write_json(self, name: str, value: object) -> None:
@@ -113,15 +175,21 @@ class Run:
         on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
         self.write(name, safetensors.torch.save(on_cpu, {"notes": json.dumps(notes)}))
 
+    def read(self, name: str) -> bytes:
+        return with_retries((self.folder / name).read_bytes)
+
     def read_json(self, name: str) -> Any:
         with self.reading(name):
-            return json.loads((self.path / name).read_text("utf-8"))
+            return json.loads(self.read(name))
 
     def read_tensors(self, name: str) -> tuple[dict[str, Tensor], Any]:
         """The tensors and the notes that were saved with them."""
-        with self.reading(name), safetensors.safe_open(self.path / name, "pt") as file:
-            tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-            return tensors, json.loads(file.metadata()["notes"])
+        with self.reading(name):
+            content = self.read(name)
+            tensors = safetensors.torch.load(content)
+            # The library gives metadata only from a file. Its header follows its 8-byte length.
+            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            return tensors, json.loads(header["__metadata__"]["notes"])
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
@@ -140,9 +208,25 @@ class Run:
             yield
         except OSError as error:
             raise SeqlabError(
-                f"Cannot save in {self.path}: {error.strerror} ({name}). "
+                f"Cannot save in {self.path}: {error.strerror or error} ({name}). "
                 "Whatever was saved before is intact."
             ) from error
+
+
+class Snapshot(Run):
+    """A run's files, held in memory: nothing that happens to its folder can change them."""
+
+    def __init__(self, path: Path, folder: Path, files: dict[str, bytes], state: object) -> None:
+        super().__init__(path, folder)
+        self.files, self.taken_in = files, state
+
+    def has(self, name: str) -> bool:
+        return name in self.files
+
+    def read(self, name: str) -> bytes:
+        if name not in self.files:
+            raise FileNotFoundError("no such file")
+        return self.files[name]
 
 
 class FollowedRun(Run):
@@ -161,11 +245,9 @@ def new_folder(name: str) -> Path:
         path = Path("runs", stem if number == 1 else f"{stem}-{number}")
         try:
             path.mkdir(parents=True)
-        except FileExistsError:
-            continue
+        except OSError as error:
+            if path.exists():
+                continue
+            raise SeqlabError(f"Cannot create {path}: {error.strerror}. Give --out.") from error
         break
     return path
-
-
-def _ours(file: Path) -> bool:
-    return file.name == LOCK or file.name in (f".{name}.partial" for name in FILES)

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 
 from seqlab.errors import SeqlabError
@@ -18,11 +19,12 @@ def main() -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         app(sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader of the results, such as `head`, has all that it wants
+        pass
     except (SeqlabError, OSError) as error:
         say(f"seqlab: {error}")
         sys.exit(1)
@@ -30,4 +32,14 @@ def main() -> None:
         say(str(interruption) or "Stopped.")
         sys.exit(INTERRUPTED)
     finally:
+        _drop_unwritable_output()
         gc.freeze()  # or Python spends a quarter of a second sweeping PyTorch's objects at exit
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python tries again as it exits, and changes the exit status when that fails."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,6 +1,5 @@
 """One function for each command. Each imports the library itself, so that --help is instant."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,9 +7,9 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from seqlab import console
-from seqlab.cli.output import destination, print_json, write_csv
+from seqlab.cli.output import destination, print_json, show, write_csv
 from seqlab.config import Sampling, Search, Settings, SharedSettings, check_encoding
-from seqlab.errors import refuse_existing
+from seqlab.files import refuse_existing, user_path
 from seqlab.training.budget import Clock
 
 CLOCK = Clock()  # --time covers the whole command, so it starts before PyTorch is imported
@@ -42,9 +41,9 @@ def train(*data: str, settings: Annotated[Settings | None, Flattened] = None) ->
     from seqlab.launch import run_training
     from seqlab.training.team import Team
 
-    path = run_training(data, settings or Settings(), CLOCK)
+    run = run_training(data, settings or Settings(), CLOCK)
     if Team.find().leads:
-        print(path)
+        show(run.path)
 
 
 @app.command(sort_key=1)
@@ -75,8 +74,8 @@ def generate(
         print_json(model.samples(prompt, **options))
         return
     for piece in model.stream(prompt, **options):
-        print(console.harmless(piece) if sys.stdout.isatty() else piece, end="", flush=True)
-    print()
+        show(piece, end="")
+    show()
 
 
 @app.command(sort_key=2)
@@ -105,7 +104,7 @@ def classify(
     from seqlab.tasks import load
 
     check_encoding(encoding)
-    write_csv(load(run, device).classify_file(file, top, text, encoding), out)
+    write_csv(load(run, device).classify_file(file and user_path(file), top, text, encoding), out)
 
 
 @app.command(sort_key=3)
@@ -132,13 +131,13 @@ def translate(
 
     check_encoding(encoding)
     search = search or Search()
-    translations = load(run, device).translate_file(file, search, encoding)
+    translations = load(run, device).translate_file(file and user_path(file), search, encoding)
     with destination(out) as written:
         for ranked in translations:
             if search.n_best:
                 print_json([candidate._asdict() for candidate in ranked], written)
             else:
-                print(ranked[0].text, file=written)
+                written.write(ranked[0].text + "\n")
 
 
 @app.command(sort_key=4)
@@ -166,7 +165,7 @@ def forecast(
     """
     from seqlab.tasks import load
 
-    refuse_existing(out)
+    refuse_existing(out and user_path(out))
     frame = load(run, device).forecast(file, level=level, plot=plot, encoding=encoding)
     columns = [frame["date"].astype(str), frame["series"]]
     columns += [frame[name].map("{:.7g}".format) for name in frame.columns[2:]]
@@ -206,9 +205,9 @@ def evaluate(
     for key, value in scores.items():
         if isinstance(value, int | float) and not isinstance(value, bool):
             rows.append([key, _number(value), _number(baseline.get(key))])
-    print(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
+    show(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
     if details := model.details(scores):
-        print(f"\n{console.harmless(details)}")
+        show(f"\n{details}")
 
 
 @app.command(sort_key=6)
@@ -235,7 +234,7 @@ def compare(
     if json:
         print_json(comparison)
     else:
-        print(console.harmless(str(comparison)))
+        show(comparison)
 
 
 @app.command(sort_key=7)
@@ -251,7 +250,7 @@ def report(*runs: Path, out: Path | None = None, device: Device = "cpu") -> None
     """
     from seqlab.web.report import report
 
-    print(report(runs, out, device))
+    show(report(runs, out, device))
 
 
 @app.command(sort_key=8)
@@ -281,7 +280,7 @@ def export(run: Path, /, *, format: Literal["hf", "gguf", "onnx"], out: Path) ->
     """
     from seqlab.exports import export
 
-    print(export(run, format, out))
+    show(export(run, format, out))
 
 
 @app.command(sort_key=10)
@@ -290,7 +289,7 @@ def models() -> None:
     from seqlab.models import BACKBONES
 
     for name, backbone in BACKBONES.items():
-        print(f"{name:12} {backbone.__doc__}")
+        show(f"{name:12} {backbone.__doc__}")
 
 
 def _number(value: float | None) -> str:

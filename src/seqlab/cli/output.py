@@ -7,15 +7,36 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Protocol
 
-from seqlab.errors import refuse_existing
+from seqlab.console import harmless
+from seqlab.files import new_output, user_path
 
 NUMBER = re.compile(r"[+-]?(\d[\d,]*\.?\d*|\.\d+)([eE][+-]?\d+)?%?|[+-]+")
 
 
-def print_json(value: object, file: TextIO | None = None) -> None:
-    print(json.dumps(value, ensure_ascii=False), file=file)
+class Writable(Protocol):
+    def write(self, text: str, /) -> object: ...
+
+
+class _Stdout:
+    """Standard output. A terminal is shown the control characters in a user's data, which it
+    would otherwise obey. A pipe gets them as they are."""
+
+    def write(self, text: str) -> None:
+        sys.stdout.write(harmless(text) if sys.stdout.isatty() else text)
+
+
+STDOUT = _Stdout()
+
+
+def show(value: object = "", end: str = "\n") -> None:
+    STDOUT.write(f"{value}{end}")
+    sys.stdout.flush()
+
+
+def print_json(value: object, file: Writable = STDOUT) -> None:
+    file.write(json.dumps(value, ensure_ascii=False) + "\n")
 
 
 def write_csv(rows: Iterable[Sequence[str]], out: Path | None) -> None:
@@ -32,16 +53,10 @@ def inert(cell: str) -> str:
 
 
 @contextmanager
-def destination(out: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """Standard output, or a file that did not exist and is removed again if writing fails."""
+def destination(out: Path | None, encoding: str = "utf-8") -> Iterator[Writable]:
+    """Standard output, or a new file, which appears only once it is whole."""
     if out is None:
-        yield sys.stdout
+        yield STDOUT
         return
-    refuse_existing(out)
-    with out.open("x", encoding=encoding, newline="") as file:
-        try:
-            yield file
-        except BaseException:
-            file.close()
-            out.unlink()
-            raise
+    with new_output(user_path(out)) as path, path.open("w", encoding=encoding, newline="") as file:
+        yield file

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from seqlab.api import opened
 from seqlab.errors import SeqlabError
-from seqlab.outputs import needs_extra, new_path
+from seqlab.extras import needs_extra
+from seqlab.files import new_output, user_path
 from seqlab.tasks.model import Model
 
 FORMATS = ("hf", "gguf", "onnx")
@@ -25,9 +26,9 @@ def export(run: Model | str | os.PathLike[str], format: str, out: str | os.PathL
             "hf takes a hybrid generator, the default; gguf takes one with the bpe or char "
             "tokenizer; onnx takes any task's single network, such as --model hybrid or lstm."
         )
-    with new_path(Path(out)) as path, needs_extra("export"):
+    with new_output(user_path(out)) as path, needs_extra("export"):
         import_module(f"seqlab.exports.{format}").write(model, path)
-    return Path(out)
+    return user_path(out)
 
 
 def _obstacle(model: Model, format: str) -> str | None:

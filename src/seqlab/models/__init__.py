@@ -27,6 +27,7 @@ RECURRENT = ("rnn", "gru", "lstm")
 
 def register(name: str, backbone: type[Backbone]) -> None:
     """Make a subclass of `Backbone` available as `model=name`, to train, compare and load."""
+    name = name.lower()  # as --model is
     if name in BUILT_IN:
         raise SeqlabError(f"{name!r} is one of seqlab's own models. Choose another name.")
     if not re.fullmatch(r"[\w-]+", name):

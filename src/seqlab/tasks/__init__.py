@@ -2,15 +2,14 @@
 
 import os
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from seqlab.run import MANIFEST, Run
+from seqlab.files import user_path
+from seqlab.run import MANIFEST, Run, Snapshot
 from seqlab.tasks.job import Job
 from seqlab.tasks.model import Model
-from seqlab.training.device import choose_hardware
 
 CLASSES = {
     "generate": ("GenerateJob", "Generator"),
@@ -31,8 +30,11 @@ def model_class(task: str) -> type[Model]:
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
     """Open a run folder, as the `seqlab.tasks.model.Model` of its task."""
-    run = Run(Path(path))
+    return model_of(Run(user_path(path)).snapshot(), device)
+
+
+def model_of(run: Snapshot, device: str | None) -> Any:
     with run.reading(MANIFEST):
         kind = model_class(run.manifest()["settings"]["task"])
     with torch.random.fork_rng(devices=[]):  # building a network draws its initial weights
-        return kind(run, choose_hardware(device))
+        return kind(run, device)

@@ -27,7 +27,7 @@ def settings_from(base: Model, settings: Settings) -> Settings:
     is_named = base.task in ("generate", "translate")
     fixed["model"] = shape.model if is_named else base.settings.model or base.own_models[0]
     for name, value in fixed.items():
-        if getattr(settings, name) not in (value, getattr(Settings(), name)):
+        if name in settings.given and getattr(settings, name) != value:
             was = f", {value}" if value else ""
             raise SeqlabError(
                 f"With --init, {flag(name)} stays as in {base.path}{was}. Leave it out."

@@ -18,7 +18,7 @@ from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.models.tokens import TokenHead
 from seqlab.plan import Plan
-from seqlab.run import TOKENIZER, Run
+from seqlab.run import TOKENIZER, Run, Snapshot
 from seqlab.tasks import inherit
 from seqlab.tasks.model import Model, parameters, read_tokenizer
 from seqlab.training.device import Hardware
@@ -38,10 +38,15 @@ class Request:
     sources: tuple[str, ...]
     settings: Settings
     hardware: Hardware
-    resuming: Run | None = None
+    resuming: Snapshot | None = None
     base: Model | None = None
     """The model of --init."""
     processes: int = 1
+
+    @property
+    def saved_facts(self) -> dict[str, Any] | None:
+        """Those of the run that is being resumed."""
+        return self.resuming.manifest()["facts"] if self.resuming else None
 
     def work(self, seconds_a_pass: float) -> float:
         """The budget, in seconds of training on hardware of speed 1."""
@@ -101,9 +106,7 @@ class Request:
 
     def alphabet(self, letters: str) -> str:
         """What a model may write: these letters, and any that its base could."""
-        if earlier := (
-            self.resuming.manifest()["facts"] if self.resuming else self.base and self.base.facts
-        ):
+        if earlier := self.saved_facts or (self.base and self.base.facts):
             letters += earlier.get("limits", earlier)["alphabet"]
         return "".join(sorted(set(letters)))
 
@@ -111,13 +114,19 @@ class Request:
         """The plan of the run that is being resumed, once its data is known to be the same."""
         if self.resuming is None:
             return None
-        manifest = self.resuming.manifest()
-        if manifest["fingerprint"] != fingerprint:
-            raise SeqlabError(
-                f"The data is not what {self.resuming.path} was started on, so the run cannot be "
-                "resumed. Restore the data, or start a new run."
-            )
-        return Plan.from_json(manifest["plan"])
+        check_data(self.resuming, fingerprint)
+        plan = Plan.from_json(self.resuming.manifest()["plan"])
+        return (
+            plan if self.settings.compile is None else replace(plan, compile=self.settings.compile)
+        )
+
+
+def check_data(run: Run, fingerprint: str) -> None:
+    if run.manifest()["fingerprint"] != fingerprint:
+        raise SeqlabError(
+            f"The data is not what {run.path} was started on, so the run cannot be "
+            "resumed. Restore the data, or start a new run."
+        )
 
 
 class Job(ABC):

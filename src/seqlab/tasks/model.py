@@ -2,23 +2,22 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from torch import Tensor, nn
 
-from seqlab import console
+from seqlab import console, models
 from seqlab.config import Data, Settings, as_names, check_encoding, flag
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Plan
-from seqlab.run import CHECKPOINT, MANIFEST, RESULTS, TABLES, TOKENIZER, WEIGHTS, Run
-from seqlab.training.device import Hardware
+from seqlab.run import CHECKPOINT, MANIFEST, RESULTS, TABLES, TOKENIZER, WEIGHTS, Run, Snapshot
+from seqlab.training.device import choose_hardware
 
 Scores = dict[str, Any]
-Read = TypeVar("Read", bound=Any)
 VERBS = {
     **dict.fromkeys(("generate", "stream", "samples", "next_tokens", "inspect"), "generate"),
     **dict.fromkeys(("classify", "classify_file", "probabilities", "explain"), "classify"),
@@ -32,7 +31,7 @@ class WrongTask(SeqlabError, AttributeError):
 
 
 class Model(ABC):
-    """A trained model, opened from its run folder."""
+    """A trained model. It holds all of its run, and never looks at the folder again."""
 
     task: ClassVar[str]
     headline: ClassVar[tuple[str, ...]]
@@ -45,9 +44,8 @@ class Model(ABC):
     module: nn.Module
     """The plain PyTorch network."""
 
-    def __init__(self, run: Run, hardware: Hardware) -> None:
-        self.run, self.hardware = run, hardware
-        self.manifest = run.manifest()
+    def __init__(self, run: Snapshot, device: str | None) -> None:
+        self.run, self.path, self.manifest = run, run.folder, run.manifest()
         if not run.has(WEIGHTS) and not run.has(RESULTS):
             raise SeqlabError(
                 f"{run.path} has no weights: nothing was saved yet when its training stopped. "
@@ -57,14 +55,22 @@ class Model(ABC):
             self.plan = Plan.from_json(self.manifest["plan"])
             self.settings = Settings(**self.manifest["settings"])
             self.facts: dict[str, Any] = self.manifest["facts"]
+        # Asking for bf16 again would only be slow, on hardware that lacks it.
+        self.hardware = choose_hardware(
+            device, "fp32" if self.settings.precision == "fp32" else None
+        )
+        name, weights = self.plan.shape.model, run.read_tensors(WEIGHTS)[0]
+        is_users = name in models.BACKBONES and name not in models.BUILT_IN
+        with nullcontext() if is_users else run.reading(MANIFEST):  # their errors are their own
             self.module = self.build()
-        with run.reading(WEIGHTS):
-            self.module.load_state_dict(run.read_tensors(WEIGHTS)[0])
-        self.module.to(hardware.device).eval()
-
-    @property
-    def path(self) -> Path:
-        return self.run.path
+        try:
+            self.module.load_state_dict(weights)
+        except RuntimeError as error:
+            advice = "Register it as it was in training." if is_users else "The run is damaged."
+            raise SeqlabError(
+                f"{run.path / WEIGHTS} does not fit the model {name!r}. {advice}\n{error}"
+            ) from error
+        self.module.to(self.hardware.device).eval()
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -102,9 +108,19 @@ class Model(ABC):
         return self.score(sources, window, encoding)
 
     @property
-    @abstractmethod
     def data(self) -> Any:
         """The run's data, read and split again; None if it has moved or changed."""
+        try:
+            with console.quietly():
+                data = self.read_data(tuple(self.manifest["data"]), self.settings, self.facts)
+        except (SeqlabError, OSError):
+            return None
+        return data if data.fingerprint == self.manifest["fingerprint"] else None
+
+    @staticmethod
+    @abstractmethod
+    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Any:
+        """Data, read and split as it was for the run that has these facts."""
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -121,14 +137,6 @@ class Model(ABC):
     def details(self, scores: Scores) -> str:
         """What `seqlab eval` prints below its table."""
         return ""
-
-    def _reread(self, read: Callable[[tuple[str, ...], Settings], Read]) -> Read | None:
-        try:
-            with console.quietly():
-                data = read(tuple(self.manifest["data"]), self.settings)
-        except (SeqlabError, OSError):
-            return None
-        return data if data.fingerprint == self.manifest["fingerprint"] else None
 
     def _data_is_gone(self) -> SeqlabError:
         return SeqlabError(
@@ -150,7 +158,7 @@ class Model(ABC):
 
 def read_tokenizer(run: Run) -> Tokenizer:
     with run.reading(TOKENIZER):
-        return Tokenizer.from_json((run.path / TOKENIZER).read_text("utf-8"))
+        return Tokenizer.from_json(run.read(TOKENIZER).decode())
 
 
 def as_texts(texts: str | Iterable[str]) -> Iterator[str]:

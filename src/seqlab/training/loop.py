@@ -10,7 +10,7 @@ from torch import Tensor
 
 from seqlab import console
 from seqlab.config import Settings
-from seqlab.errors import Interrupted, SeqlabError
+from seqlab.errors import Diverged, Interrupted
 from seqlab.run import CHECKPOINT, WEIGHTS, Run
 from seqlab.signals import stop_requests
 from seqlab.training.budget import Budget, Clock, rate
@@ -24,6 +24,7 @@ from seqlab.training.team import Team
 CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
 LOG_EVERY = 1.0
+STILL_HOLDS = "still holds the old run"
 
 
 class Trainable(Steppable, Protocol):
@@ -58,7 +59,7 @@ class Trainer:
         self.recent: list[Tensor] = []  # losses that have not been read yet
         self.smoothed: float | None = None
         self.rate = self.saved_at = self.logged_at = 0.0
-        if settings.resume and run.has(CHECKPOINT):
+        if run.has(CHECKPOINT):
             self._restore()
         self.metrics = Metrics(run, callback if team.leads else None, self.history.step)
 
@@ -161,19 +162,22 @@ class Trainer:
         if self.history.is_sane(loss):
             return loss
         self.run.write_tensors(WEIGHTS, self.best)
-        raise SeqlabError(
+        kept = f"keeps the last good weights, from step {self.history.best_step:,}"
+        raise Diverged(
             f"Training diverged: the loss was {loss:.4g} by step {self.history.step:,}. "
             f"The learning rate, {self.task.plan.optimization.lr:g}, is probably too high; try a "
-            f"lower --lr. {self.run.path} keeps the last good weights, from step "
-            f"{self.history.best_step:,}."
+            f"lower --lr. {self.run.path} {STILL_HOLDS if self.run.is_replacement else kept}."
         )
 
     def _interrupt(self) -> None:
         # This extra validation is kept out of the history, which must not show the interruption.
         improved = self._validate() < self.history.best_loss
         self._save(self._copy_of_weights() if improved else self.best)
+        saved = "a usable model. To finish it"
+        if self.run.is_replacement:
+            saved = f"its progress. {self.run.path} {STILL_HOLDS}. To finish the new one"
         raise Interrupted(
-            f"Stopped at step {self.history.step:,}, and saved a usable model. To finish it:\n"
+            f"Stopped at step {self.history.step:,}, and saved {saved}:\n"
             f"  seqlab train --resume --out {console.quoted(self.run.path)}"
         )
 

@@ -14,7 +14,7 @@ class Metrics:
         self.run, self.callback = run, callback
         if run.has(METRICS):  # drop what a killed run logged after its last save, and any torn line
             with run.reading(METRICS):
-                lines = (run.path / METRICS).read_bytes().split(b"\n")[:-1]
+                lines = run.read(METRICS).split(b"\n")[:-1]
                 kept = [
                     line for line in lines if from_step and json.loads(line)["step"] <= from_step
                 ]

@@ -12,8 +12,8 @@ from markupsafe import Markup
 from seqlab import console
 from seqlab.api import opened
 from seqlab.comparison import Comparison, runs_in
-from seqlab.errors import SeqlabError, refuse_existing
-from seqlab.outputs import new_path
+from seqlab.errors import SeqlabError
+from seqlab.files import new_output, refuse_existing, user_path
 from seqlab.tasks.model import Model, parameters
 from seqlab.web.charts import Line, chart
 from seqlab.web.pages import page
@@ -30,23 +30,24 @@ def report(
 ) -> Path:
     """Write a report on runs, models or a comparison, and return its path."""
     given = [runs] if isinstance(runs, Model | Comparison | str | os.PathLike) else list(runs)
-    paths = [
-        source.path if isinstance(source, Model | Comparison) else Path(source) for source in given
-    ]
-    found = [runs_in(path) for path in paths]
-    folders = [folder for inside, _ in found for folder in inside]
-    failures = [failure for _, failed in found for failure in failed]
-    if not 0 < len(folders) <= MOST_RUNS:
-        raise SeqlabError(f"A report takes from 1 to {MOST_RUNS} runs, not {len(folders)}.")
+    paths = [s.path if isinstance(s, Model | Comparison) else user_path(s) for s in given]
+    found: list[Model | Path] = []
+    failures: list[str] = []
+    for source, path in zip(given, paths, strict=True):
+        inside, failed = ([], []) if isinstance(source, Model) else runs_in(path)
+        found += [source] if isinstance(source, Model) else inside
+        failures += failed
+    if not 0 < len(found) <= MOST_RUNS:
+        raise SeqlabError(f"A report takes from 1 to {MOST_RUNS} runs, not {len(found)}.")
     title = ", ".join(path.resolve().name for path in paths)
-    target = Path(out) if out else _free_name(paths[0].resolve().name)
+    target = user_path(out) if out else _free_name(paths[0].resolve().name)
     refuse_existing(target)
-    models = [opened(folder, device) for folder in folders]
+    models = [opened(run, device) for run in found]
     if len(tasks := sorted({model.task for model in models})) > 1:
         raise SeqlabError(f"Runs side by side must share a task. These {' and '.join(tasks)}.")
     with console.quietly():
         html = _page(title, models, failures)
-    with new_path(target) as path:
+    with new_output(target) as path:
         path.write_text(html, "utf-8")
     return target
 

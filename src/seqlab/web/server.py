@@ -10,7 +10,7 @@ from typing import Any
 from seqlab.api import opened
 from seqlab.console import say
 from seqlab.errors import SeqlabError
-from seqlab.outputs import needs_extra
+from seqlab.extras import needs_extra
 from seqlab.signals import stop_requests
 from seqlab.tasks.model import Model
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqlab import console
+from seqlab.config import Settings
 from seqlab.data.table import read_parts
 from seqlab.data.text import TABLE_SUFFIXES, batches, line_batches, suffix
 from seqlab.errors import SeqlabError
@@ -120,9 +121,9 @@ class Classifier(Model):
             parts["network"] = network_scores(self.module, self.tokenizer, texts)
         return parts
 
-    @property
-    def data(self) -> Examples | None:
-        return self._reread(read_examples)
+    @staticmethod
+    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Examples:
+        return read_examples(sources, settings)
 
     def build(self) -> TextClassifier:
         return TextClassifier(self.plan, self.tokenizer.size, len(self.classes))

@@ -4,13 +4,15 @@ import os
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from seqlab import console
-from seqlab.config import Data, as_names, check_encoding
-from seqlab.errors import SeqlabError, refuse_existing
+from seqlab.config import Data, Settings, as_names, check_encoding
+from seqlab.errors import SeqlabError
+from seqlab.files import refuse_existing, user_path
 from seqlab.tasks.forecast import backtest
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.network import WindowForecaster
@@ -46,7 +48,7 @@ class Forecaster(Model):
         if not (isinstance(level, int | float) and 1 <= level <= 99.5):
             raise SeqlabError(f"--level must be a percentage from 1 to 99.5, not {level!r}.")
         check_encoding(encoding)
-        picture = None if plot is None else Path(plot)
+        picture = None if plot is None else user_path(plot)
         refuse_existing(picture)
         sources = as_names(data)
         panel = self.read(sources, encoding) if sources else None
@@ -136,9 +138,9 @@ class Forecaster(Model):
             start = max(start, int(np.count_nonzero(panel.ticks <= self.facts["fitted_until"])))
         return start, len(panel)
 
-    @property
-    def data(self) -> Panel | None:
-        return self._reread(read_all)
+    @staticmethod
+    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Panel:
+        return read_all(sources, settings)
 
     def read(self, sources: tuple[str, ...], encoding: str | None) -> Panel:
         settings = replace(self.settings, encoding=encoding, **self.facts["columns"])

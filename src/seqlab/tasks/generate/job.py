@@ -42,8 +42,7 @@ class GenerateJob(TextJob):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        earlier = request.resuming.manifest()["facts"] if request.resuming else None
-        self.corpus = corpus = read_corpus(request.sources, self.settings, earlier)
+        self.corpus = corpus = read_corpus(request.sources, self.settings, request.saved_facts)
         self.fingerprint, self.items = corpus.fingerprint, corpus.layout != "prose"
         saved = request.saved_plan(self.fingerprint)
         console.say("\n".join([corpus.describe(), *corpus.notes]))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqlab import console
-from seqlab.config import Sampling
+from seqlab.config import Sampling, Settings
 from seqlab.data.tokenizer import WORD
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate import inside
@@ -155,12 +155,9 @@ class Generator(Model):
         with self.hardware.autocast():
             return scorer.scores(self.module, parts, baseline, window)
 
-    @property
-    def data(self) -> Corpus | None:
-        lines = self.facts["layout"] == "lines"
-        return self._reread(
-            lambda data, settings: read_corpus(data, replace(settings, lines=lines), self.facts)
-        )
+    @staticmethod
+    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Corpus:
+        return read_corpus(sources, replace(settings, lines=facts["layout"] == "lines"), facts)
 
     def example(self) -> str:
         if self.facts["layout"] == "lines":

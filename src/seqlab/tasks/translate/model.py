@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from seqlab.config import Search
+from seqlab.config import Search, Settings
 from seqlab.data.text import batches, line_batches
 from seqlab.errors import SeqlabError
 from seqlab.models.attention import CrossAttention, attention_maps
@@ -77,9 +77,9 @@ class Translator(Model):
     def searcher(self) -> Searcher:
         return Searcher(self.module, self.tokenizer, **self.facts["limits"])
 
-    @property
-    def data(self) -> Pairs | None:
-        return self._reread(read_split)
+    @staticmethod
+    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Pairs:
+        return read_split(sources, settings)
 
     def build(self) -> Seq2Seq:
         return Seq2Seq(self.plan, self.tokenizer.size)
