@@ -19,6 +19,7 @@ import torch
 from hypothesis import settings
 
 import seqlab
+from seqlab import models
 from seqlab.cli import commands, main
 from seqlab.training import loop
 from seqlab.web.server import running
@@ -30,6 +31,13 @@ ROOT = Path(__file__).parent.parent
 CUES = {"very good": "lovely", "-1": "awful", "01": "plain", "NA": "unsure", "体育": "足球比赛"}
 DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
 TINY = {"width": 32, "layers": 2, "quiet": True, "device": "cpu"}
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or files")
+
+
+def tiny(model=None, **options):
+    """`TINY` and these options, less the sizes that the model has no use for."""
+    unused = models.find(model).unused if model else ()
+    return {k: v for k, v in (TINY | options).items() if k not in unused} | {"model": model}
 
 
 class Outcome(NamedTuple):
@@ -111,6 +119,7 @@ def command(*arguments, **options):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SEQLAB_DATA", raising=False)
     monkeypatch.setenv("SEQLAB_CACHE", str(tmp_path / ".cache"))
 
 
@@ -134,11 +143,12 @@ def cli(capsys, monkeypatch):
         monkeypatch.setattr(sys, "argv", ["seqlab", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         monkeypatch.setattr(commands, "CLOCK", commands.Clock())
-        code = 0
+        code, handler = 0, signal.getsignal(signal.SIGTERM)
         try:
             main()
         except SystemExit as stop:
             code = stop.code or 0
+        signal.signal(signal.SIGTERM, handler)
         return Outcome(code, *capsys.readouterr())
 
     return run

@@ -5,10 +5,13 @@ import runpy
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import prose
 
 import seqlab
 from seqlab import SeqlabError, models
+from seqlab.plan import Optimization, Plan
+from seqlab.tasks.generate.network import LanguageModel
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -103,3 +106,77 @@ def test_a_race_scores_all_of_the_held_out_text_whatever_the_budget(book, write,
     [entry] = seqlab.compare(book, val=val, models="bigram", steps=2, quiet=True)
     assert seqlab.load(entry["run"]).evaluate()["subsample"] < 1
     assert entry["characters"] == len(prose(600, seed=1))
+
+
+class Plain(seqlab.Backbone):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.linear = torch.nn.Linear(shape.width, shape.width)
+
+    def forward(self, x, state=None, *, mask=None, memory=None):
+        return self.linear(x), None
+
+
+def test_a_name_in_capitals_trains_and_its_own_errors_are_not_damage(book):
+    class Misspelt(Plain):
+        def __init__(self, shape):
+            raise NameError("name 'nn' is not defined")
+
+    class Wider(Plain):
+        def __init__(self, shape):
+            super().__init__(shape)
+            self.extra = torch.nn.Linear(2, 2)
+
+    seqlab.register("MyNet", Plain)
+    run = seqlab.train(book, model="MyNet", steps=2, quiet=True).path
+    seqlab.register("MyNet", Misspelt)
+    with pytest.raises(NameError):
+        seqlab.load(run)
+    seqlab.register("MyNet", Wider)
+    with pytest.raises(SeqlabError, match="Register it as it was"):
+        seqlab.load(run)
+
+
+def test_a_backbone_that_could_only_mislead_is_refused(book, speller):
+    class Peeking(Plain):
+        def forward(self, x, state=None, **_):
+            return x + x.roll(-1, 1), None
+
+    class Forgetful(Plain):
+        def forward(self, x, state=None, **_):
+            return x.cumsum(1), None
+
+    for backbone, data, task, message in [
+        (Plain, speller.manifest["data"], "translate", "ignores `memory`"),
+        (Peeking, book, "generate", "see those after it"),
+        (Forgetful, book, "generate", "from its `state`"),
+    ]:
+        seqlab.register("mine", backbone)
+        with pytest.raises(SeqlabError, match=message):
+            seqlab.train(data, task=task, model="mine", steps=1, quiet=True)
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("model", models.BUILT_IN)
+@pytest.mark.parametrize(
+    "size", [{"layers": 3}, {"heads": 2}, {"dropout": 0.5}, {"width": 24}], ids=str
+)
+def test_a_size_is_declared_unused_if_and_only_if_it_changes_nothing(model, size):
+    def output(**changes):
+        shape = seqlab.Shape(**{"model": model, "width": 16, "hidden": 16, "layers": 2} | changes)
+        torch.manual_seed(0)
+        network = LanguageModel(Plan(shape=shape, optimization=Optimization(), batch=1, steps=1), 9)
+        return network(torch.arange(8)[None])[0]
+
+    assert torch.equal(output(**size), output()) == (next(iter(size)) in models.find(model).unused)
+
+
+def test_an_unused_size_is_refused_and_never_recorded(book, speller, prophet):
+    with pytest.raises(SeqlabError, match="--layers would change nothing in --model block"):
+        seqlab.train(book, model="block", layers=4)
+    with pytest.raises(SeqlabError, match="--width would change nothing in --model linear"):
+        seqlab.train(prophet.manifest["data"], task="forecast", model="linear", width=8)
+    options = {"task": "translate", "steps": 1, "quiet": True}
+    block = seqlab.train(speller.manifest["data"], model="block", **options)
+    assert block.plan.shape.layers == len(block.module.encoder.blocks) == 1
+    assert seqlab.train(speller.manifest["data"], model="gru", heads=2, **options).results

@@ -1,16 +1,19 @@
 """The GPU's path. What a CPU can check runs everywhere, and the rest where there is a GPU."""
 
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import TINY, command
+from conftest import TINY, assert_same_weights, command, ctrl_c
 
 import seqlab
-from seqlab import SeqlabError, tasks
+from seqlab import SeqlabError, api, launch, tasks
 from seqlab.config import Settings
 from seqlab.tasks.generate.job import GenerateJob
 from seqlab.tasks.job import Request
+from seqlab.training import trial
 from seqlab.training.device import Hardware, choose_hardware
 from seqlab.training.step import Stepper
 from seqlab.training.team import Team
@@ -107,3 +110,134 @@ def test_gpu_steps_do_not_synchronise(each_task):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
+
+
+@pytest.mark.parametrize("where", ["import", "backward"])
+def test_any_failure_to_compile_leaves_an_eager_run(book, cli, monkeypatch, where):
+    def unreadable(*_):
+        raise UnicodeDecodeError("gbk", b"\x94", 0, 1, "illegal multibyte sequence")
+
+    def compile(loss, **_):
+        if where == "import":
+            unreadable()
+        return lambda *tensors: (value := loss(*tensors), value.register_hook(unreadable))[0]
+
+    monkeypatch.setattr(torch, "compile", compile)
+    flags = "--steps", 3, "--width", 8, "--device", "cpu"
+    assert "without compiling: 'gbk'" in cli("train", book, *flags, "--compile", "--out", "a").err
+    cli("train", book, *flags, "--out", "b")
+    assert_same_weights(seqlab.load("a"), seqlab.load("b"))
+
+
+def test_a_resume_can_do_without_compiling(book, cli, monkeypatch, at_step):
+    monkeypatch.setattr(torch, "compile", lambda loss, **_: loss)
+    at_step(2, ctrl_c)
+    assert "Compiling" in cli("train", book, "--steps", 4, "--compile", "--out", "run").err
+    outcome = cli("train", "--resume", "--out", "run", "--no-compile")
+    assert outcome.code == 0 and "Compiling" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("pieces", "fits", "modes"),
+    [(1, 8, ["reduce-overhead"]), (2, 8, [None]), (1, 4, ["reduce-overhead", None])],
+)
+def test_cuda_graphs_are_only_for_whole_batches(writer, monkeypatch, pieces, fits, modes):
+    step, used = stepper(writer, choose_hardware("cpu"), batch=8), []
+
+    def compile(loss, mode, **_):
+        def limited(tokens):
+            if len(tokens) > fits:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return loss(tokens)
+
+        used.append(mode)
+        return limited
+
+    monkeypatch.setattr(torch, "compile", compile)
+    monkeypatch.setattr(Hardware, "has_cuda_graphs", True)
+    step.pieces, step.task.plan = pieces, replace(step.task.plan, compile=True)
+    step.warm_up()
+    assert step(0, 1.0).isfinite() and used == modes
+
+
+def test_clipping_works_on_a_device_without_foreach(book, monkeypatch):
+    options = {"model": "gru", "recipe": "classic", "steps": 3, "batch": 2, "quiet": True}
+    expected = seqlab.train(book, **options)
+    for name in ("_has_foreach_support", "_device_has_foreach_support"):
+        monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_: False)
+    found = seqlab.train(book, **options)
+    torch.testing.assert_close(found.module.state_dict(), expected.module.state_dict())
+
+
+def test_a_job_can_move_to_another_device(each_task, monkeypatch):
+    monkeypatch.setattr(Hardware, "autocast", lambda self: torch.autocast("cpu", enabled=False))
+    monkeypatch.setattr("seqlab.models.tokens.working_precision", lambda x: x)
+    job = stepper(each_task, choose_hardware("cpu")).task
+    job.place(Hardware(torch.device("meta"), torch.float32, speed=2))
+    assert Stepper(job, Team(), seed=0, pieces=1)(0, 1.0).is_meta
+
+
+@pytest.fixture
+def apple(monkeypatch):
+    """The CPU under another name, with the speed and the faults that a test gives it."""
+    gpu = SimpleNamespace(hardware=Hardware(torch.device("cpu"), torch.float32, 7), used=None)
+    gpu.seconds, gpu.fault, now, loss = 1, lambda loss: loss, [0.0], GenerateJob.loss
+
+    def faulty(job, tokens):
+        gpu.used = job.hardware is gpu.hardware
+        now[0] += gpu.seconds if gpu.used else 1
+        return gpu.fault(loss(job, tokens)) if gpu.used else loss(job, tokens)
+
+    monkeypatch.setattr(GenerateJob, "loss", faulty)
+    monkeypatch.setattr(trial, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(trial, "MIN_SECONDS", 0)
+    monkeypatch.setattr(launch, "has_mps", lambda: True)
+    monkeypatch.setattr(
+        launch,
+        "choose_hardware",
+        lambda name, _: gpu.hardware if name == "mps" else choose_hardware("cpu", "fp32"),
+    )
+    monkeypatch.setattr(api, "model_of", lambda run, _: tasks.model_of(run, "cpu"))
+    return gpu
+
+
+def lacking(loss):
+    raise NotImplementedError("The operator is not implemented for the MPS device")
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"seconds": 0.5}, None),
+        ({"seconds": 3}, "no faster than the CPU"),
+        ({"seconds": 0.5, "fault": lambda loss: 1.1 * loss}, "other results than the CPU"),
+        ({"seconds": 0.5, "fault": lacking}, "not implemented"),
+    ],
+)
+def test_mps_is_used_only_if_it_is_right_and_faster(book, apple, cli, changes, said):
+    vars(apple).update(changes)
+    outcome = cli("train", book, "--time", 0.1, "--width", 16)
+    assert outcome.code == 0 and apple.used == (said is None)
+    assert said in outcome.err if said else "Not using" not in outcome.err
+
+
+def test_a_named_mps_may_be_slow_but_not_wrong_and_its_trial_leaves_no_trace(book, apple):
+    options, apple.seconds = TINY | {"steps": 3}, 3
+    on_cpu = seqlab.train(book, **options)
+    assert_same_weights(seqlab.train(book, **options | {"device": "mps"}), on_cpu)
+    assert apple.used
+    apple.fault = lambda loss: 1.1 * loss
+    with pytest.raises(SeqlabError, match=r"other results.*--device cpu"):
+        seqlab.train(book, **options | {"device": "mps"})
+
+
+@pytest.mark.parametrize(
+    ("model", "work", "used"), [("gpt", 1, True), ("gpt", 1e12, False), ("lstm", 1, False)]
+)
+def test_under_steps_the_device_does_not_depend_on_the_clock(
+    book, apple, monkeypatch, model, work, used
+):
+    monkeypatch.setattr(trial, "MIN_STEP_WORK", work)
+    apple.seconds = 3 if used else 0.1
+    seqlab.train(book, model=model, steps=1, quiet=True)
+    assert apple.used == used

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 import torch
 import transformers
-from conftest import ROOT, TINY, chinese, program, prose, sales
+from conftest import ROOT, TINY, chinese, program, prose, sales, tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -120,7 +120,7 @@ def example(*arguments):
 def test_generators_as_onnx(book, name):
     recipe = "classic" if name in ("block", "rnn") else "tuned"
     layers = {"layers": 2 if name in ("hybrid", "gru") else 1}
-    model = seqlab.train(book, model=name, recipe=recipe, steps=8, context=24, **TINY | layers)
+    model = seqlab.train(book, recipe=recipe, steps=8, context=24, **tiny(name, **layers))
     run = exported(model)
     for batch, length in [(1, 1), (5, 2), (2, 24 if model.module.backbone.bounded else 300)]:
         tokens = torch.randint(model.tokenizer.size, (batch, length))
@@ -196,3 +196,16 @@ def test_an_export_needs_no_data_and_holds_none(write):
     seqlab.export("moved", "gguf", "out/model.gguf")
     files = [file for file in Path("out").rglob("*") if file.is_file()]
     assert len(files) == 6 and not any(b"the market" in file.read_bytes() for file in files)
+
+
+def test_an_export_says_what_its_vocabulary_holds(write, cli):
+    data = write("book.txt", prose() + " 4111111111111111 " * 3 + prose())
+    model = seqlab.train(data, tokenizer="word", steps=1, **TINY)
+    said = cli("export", model.path, "--format", "hf", "--out", "hf").err
+    assert b"4111111111111111" in Path("hf/tokenizer.json").read_bytes()
+    assert "whole words of the training text" in said
+
+
+def test_the_rotary_base_is_where_both_major_versions_of_transformers_look(writer):
+    config = json.loads((seqlab.export(writer, "hf", "hf") / "config.json").read_bytes())
+    assert config["rope_theta"] == config["rope_parameters"]["rope_theta"] == 10_000

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from conftest import TINY, as_csv, assert_same_weights, chinese, ctrl_c, prose, reviews
+from conftest import as_csv, assert_same_weights, chinese, ctrl_c, prose, reviews, tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,7 +28,7 @@ def test_an_extended_vocabulary_keeps_old_ids_and_spells_anything(kind, old, new
 )
 def test_old_tokens_keep_their_meaning_and_new_ones_are_learned(write, options):
     common = {"lines": False, "quiet": True, "lr": 0.03, "recipe": options.get("recipe", "tuned")}
-    base = seqlab.train(write("old.txt", "a b c d " * 200), steps=60, **TINY | common | options)
+    base = seqlab.train(write("old.txt", "a b c d " * 200), steps=60, **tiny(**common | options))
     new = write("new.txt", "b c d 春 " * 200)
     barely = seqlab.train(new, init=base.path, steps=1, **common | {"lr": 1e-9})
     assert barely.tokenizer.pieces[: base.tokenizer.size] == base.tokenizer.pieces

@@ -1,6 +1,7 @@
 """Several processes, started by the real torchrun on loopback; and gradient accumulation."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,8 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from conftest import posix_only
 
 import seqlab
+
+pytestmark = posix_only
 
 # In fp32, since Muon's bf16 would magnify rounding.
 OPTIONS = {
@@ -72,10 +76,9 @@ def test_processes_agree_on_when_to_stop(book):
     assert seqlab.load("run").history["step"] > 0
 
 
-@pytest.mark.parametrize(
-    "rank, number", [(1, signal.SIGKILL), (0, signal.SIGKILL), (1, signal.SIGTERM)]
-)
-def test_losing_a_process_loses_no_checkpoint(book, rank, number):
+@pytest.mark.parametrize("rank, name", [(1, "SIGKILL"), (0, "SIGKILL"), (1, "SIGTERM")])
+def test_losing_a_process_loses_no_checkpoint(book, rank, name):
+    number = getattr(signal, name)
     process = torchrun(book, *flags(**OPTIONS | {"steps": 100}, batch=2, context=16, out="run"))
     while not Path("run/checkpoint.safetensors").exists():
         assert process.poll() is None
@@ -92,3 +95,9 @@ def test_losing_a_process_loses_no_checkpoint(book, rank, number):
     else:
         torchrun("--resume", "--out", "run", "--device", "cpu").communicate()
     assert seqlab.load("run").results["history"]["step"] == 100
+
+
+def test_processes_replace_a_run(book, prophet):
+    shutil.copytree(prophet.path, "run")
+    assert torchrun(book, *flags(**OPTIONS, out="run"), "--overwrite").communicate()[0] == "run\n"
+    assert seqlab.load("run").task == "generate" and not Path("run/.replacement").exists()

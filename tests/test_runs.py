@@ -2,6 +2,7 @@
 
 import ast
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -13,17 +14,30 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import ROOT, TINY, assert_same_weights, command, ctrl_c, names, prose
+from conftest import (
+    ROOT,
+    TINY,
+    assert_same_weights,
+    command,
+    ctrl_c,
+    names,
+    posix_only,
+    prose,
+    tiny,
+)
+from hypothesis import given
+from hypothesis import strategies as st
 
 import seqlab
 from seqlab import Interrupted, SeqlabError, models
 from seqlab.run import Run
-from seqlab.training.budget import Clock
+from seqlab.tasks.generate.job import GenerateJob
+from seqlab.training.budget import Budget, Clock
 
 
 @pytest.mark.parametrize("model", models.BUILT_IN)
 def test_every_model_resumes_to_identical_weights_and_then_samples(book, at_step, model):
-    options = TINY | {"model": model, "steps": 12, "dropout": 0.2, "context": 16, "batch": 4}
+    options = tiny(model, steps=12, dropout=0.2, context=16, batch=4)
     whole = seqlab.train(book, out="whole", **options)
     at_step(7, ctrl_c)
     with pytest.raises(Interrupted, match="--resume --out halves"):
@@ -57,8 +71,30 @@ def test_resume_refuses_changed_data_or_settings(write, at_step):
     assert seqlab.train(moved, steps=8, out="run", resume=True, **TINY).results
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signalled_command_leaves_a_run_that_loads_and_resumes(book, number):
+def test_resume_refuses_a_default_that_the_run_did_not_have(book, cli, at_step):
+    at_step(3, ctrl_c)
+    assert cli("train", book, "--steps", 8, "--seed", 5, "--out", "run").code == 130
+    assert "--seed cannot change" in cli("train", "--resume", "--out", "run", "--seed", 0).err
+    with pytest.raises(SeqlabError, match="--seed cannot change"):
+        seqlab.train(out="run", resume=True, seed=0)
+    with pytest.raises(SeqlabError, match="--init cannot change"):
+        seqlab.train(out="run", resume=True, init="other")
+    assert cli("train", "--resume", "--out", "run", "--seed", 5, "--recipe", "tuned").code == 0
+
+
+def test_resume_checks_the_data_of_a_finished_run(each_task, write):
+    [data] = map(Path, each_task.manifest["data"])
+    moved = write(f"moved/{data.name}", data.read_bytes())
+    assert seqlab.train(moved, out=each_task.path, resume=True, quiet=True).results
+    moved.write_bytes(b"\n".join(data.read_bytes().split(b"\n")[:-30]))
+    with pytest.raises(SeqlabError, match="data is not what"):
+        seqlab.train(moved, out=each_task.path, resume=True)
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signalled_command_leaves_a_run_that_loads_and_resumes(book, name):
+    number = getattr(signal, name)
     process = command("train", book, "--steps", 300, "--width", 16, "--batch", 2, "--out", "run")
     while not Path("run/checkpoint.safetensors").exists():
         assert process.poll() is None
@@ -79,7 +115,7 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(book, at_step, monkeypatch):
         at_step(11, lambda: patch.setattr(os, "fsync", no_space))
         with pytest.raises(SeqlabError, match="No space left"):
             seqlab.train(book, steps=20, out="run", **TINY)
-    assert not list(Path("run").glob("*.partial"))
+    assert not list(Path("run").glob(".*.partial"))
     assert Run(Path("run")).read_tensors("checkpoint.safetensors")[1]["step"] == 10
     resumed = seqlab.train(out="run", resume=True, quiet=True)
     assert_same_weights(resumed, seqlab.train(book, steps=20, **TINY))
@@ -88,7 +124,7 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(book, at_step, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"model": "bigram", "recipe": "classic"}])
 def test_divergence_stops_and_keeps_good_weights(book, options):
     with pytest.raises(SeqlabError, match=r"diverged.*--lr"):
-        seqlab.train(book, steps=50, lr=1e6, out="run", **TINY | options)
+        seqlab.train(book, steps=50, lr=1e6, out="run", **tiny(**options))
     assert seqlab.load("run").evaluate()["perplexity"] < 2000
 
 
@@ -111,6 +147,39 @@ def test_a_time_budget_ends_training_by_the_clock(book, monkeypatch):
     monkeypatch.setattr(Clock, "__call__", lambda self: next(ticks) / 20)
     results = seqlab.train(book, time=10, **TINY).results
     assert 9 <= results["seconds"] <= 10.5 and results["history"]["ending"] == "budget"
+
+
+@pytest.mark.parametrize("slow", [{0}, {1}, {0, 1}, {4}], ids=str)
+def test_a_slow_validation_does_not_waste_the_budget(book, monkeypatch, slow):
+    now, count, validate = [0.0], itertools.count(), GenerateJob.validate
+
+    def clock(self):
+        now[0] += 0.02
+        return now[0]
+
+    def held_up(job):
+        now[0] += 3 * (next(count) in slow)
+        return validate(job)
+
+    monkeypatch.setattr(Clock, "__call__", clock)
+    monkeypatch.setattr(GenerateJob, "validate", held_up)
+    records = []
+    results = seqlab.train(book, time=30, batch=2, callback=records.append, **TINY).results
+    assert 29 <= results["seconds"] <= 30.5 and results["history"]["step"] > 100
+    falling = [record["lr"] for record in records if record["step"] > 30]
+    assert falling == sorted(falling, reverse=True)
+
+
+@given(st.lists(st.tuples(st.floats(0, 5), st.floats(0, 100)), max_size=12))
+def test_progress_never_goes_back_however_the_reserve_changes(events):
+    now, shares = [2.0], []
+    budget = Budget(10**9, 30, lambda: now[0], began=2.0)
+    for seconds, reserve in [(0, 1), *events]:
+        now[0] += seconds
+        shares.append(budget.done(1))
+        budget.reserve(reserve)
+        assert budget.done(1) == pytest.approx(shares[-1]) and 20 < budget.deadline <= 30
+    assert shares == sorted(shares)
 
 
 def test_nothing_is_replaced_unasked(book, write):
@@ -159,11 +228,12 @@ def test_a_newer_format_asks_for_an_upgrade(write):
         seqlab.load(write("run/run.json", json.dumps({"seqlab_format": 99})).parent)
 
 
+@posix_only
 def test_fifty_kills_at_random_moments(book):
     alone = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
     line = [sys.executable, ROOT / "tests/kill_at_random.py", book, "50"]
     outcomes = ast.literal_eval(subprocess.check_output(line, env=alone, text=True))
-    assert sum(outcomes.values()) == 50 and outcomes["loaded"] and outcomes["nothing"]
+    assert sum(outcomes.values()) == 100 and {"loaded", "nothing", "old"} <= outcomes.keys()
 
 
 def test_every_damaged_file_of_every_task_gets_a_message(each_task, cli):

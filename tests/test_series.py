@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from seqlab import SeqlabError
 from seqlab.config import Settings
-from seqlab.data.numbers import read_numbers
+from seqlab.data.numbers import decimal_marks, read_numbers
 from seqlab.data.table import Table
 from seqlab.tasks.forecast.reading import read_panel
 
@@ -138,7 +138,8 @@ def test_what_is_unclear_is_named_and_a_flag_settles_it(read, lines, message, op
 def test_numbers_come_back_in_any_convention(cents, marks):
     cells = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
     table = Table("t", ["x"], [[cell] for cell in cells], list(range(len(cells))), ";")
-    assert read_numbers(table, ["x"], None)["x"].tolist() == [n / 100 for n in cents]
+    mark = decimal_marks(table, ["x"], None, {})["x"]
+    assert read_numbers(table, "x", mark, ()).tolist() == [n / 100 for n in cents]
 
 
 def test_a_missing_value_code_is_not_data(read, capsys):

@@ -3,6 +3,9 @@
 import csv
 import io
 import json
+import re
+import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -106,3 +109,68 @@ def test_any_properly_quoted_cells_come_back(write, rows, separator):
 def test_text_that_spills_between_columns_is_rejoined(write, header):
     lines = [f"plain words number {i},,{'ab'[i % 2]}" for i in range(9)] + ["one, two,a"]
     assert read_table(write("a.csv", header + "\n".join(lines)), None).rows[-1] == ["one, two", "a"]
+
+
+def test_a_key_that_first_appears_in_the_last_record_is_kept(write):
+    records = [{"text": f"t{i}"} for i in range(25_000)] + [{"text": "last", "label": "late"}]
+    path = write("a.jsonl", "\n".join(map(json.dumps, records)))
+    assert read_table(path, None).rows[-1] == ["last", "late"]
+    assert next(read_parts(path, None, (), size=5)).names == ["text", "label"]
+
+
+def test_a_nameless_column_that_fills_late_is_named(write, capsys):
+    rows = [[f"2020-{i}", "", i] for i in range(1500)] + [["2021", 7, 8]]
+    read_table(write("a.csv", saved([["date", "", "value"], *rows])), None)
+    assert "left out a column with no name" in (said := capsys.readouterr().err)
+    assert "line 1502" in said
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.active = len(sheets) - 1
+    book.save("book.xlsx")
+    return Path("book.xlsx")
+
+
+def test_the_sheet_is_a_visible_one_with_the_expected_columns():
+    lookups = [["code", "meaning"], *([f"c{i}", f"m{i}"] for i in range(60))]
+    assert read_table(workbook(hidden=lookups, data=HEADED), None).rows == ROWS
+    assert read_table(workbook(notes=lookups, data=HEADED), None, ["remark"]).rows == ROWS
+
+
+@pytest.mark.parametrize(
+    ("stored", "read"),
+    [
+        ("><f>1-1</f><v></v>", None),
+        ("><f>1-1</f><v>0</v>", None),
+        ("><f>1-1</f><v>7</v>", "7"),
+        (' t="str"><f>""</f><v></v>', ""),
+    ],
+)
+def test_a_formula_gives_its_stored_value_or_a_message(stored, read):
+    path = workbook(data=[["date", "value"], ["2020-01-01", 5], ["2020-01-02", "=1-1"]])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile("saved.xlsx", "w") as new:
+        for name in old.namelist():
+            xml = re.sub('r="B3".*?</c>', f'r="B3"{stored}</c>', old.read(name).decode())
+            new.writestr(name, xml)
+    if read is None:
+        with pytest.raises(SeqlabError, match="cell B3: the formula has no stored value"):
+            read_table(Path("saved.xlsx"), None)
+    else:
+        assert read_table(Path("saved.xlsx"), None)["value"] == ["5", read]
+
+
+def test_a_long_cell_is_read_and_the_processs_limit_is_left_alone(write):
+    before = csv.field_size_limit(1000)
+    try:
+        parts = read_parts(write("a.csv", saved([*HEADED, ["a" * 200_000, "bad"]])), None, (), 5)
+        assert next(parts).rows and csv.field_size_limit() == 1000
+        assert len([*parts][-1].rows[-1][0]) == 200_000 and csv.field_size_limit() == 1000
+    finally:
+        csv.field_size_limit(before)

@@ -2,16 +2,14 @@
 
 import gzip
 import hashlib
-import http.server
 import textwrap
-import threading
-from functools import partial
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import names, prose
+from conftest import names, posix_only, prose
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,8 +18,10 @@ from seqlab.config import Settings
 from seqlab.data import datasets, text
 from seqlab.data.batches import Passes, Rows
 from seqlab.data.feed import Feed
+from seqlab.data.folders import find_files
 from seqlab.data.split import hold_out, twin_ids
 from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
+from seqlab.tasks.classify.reading import Reader
 from seqlab.tasks.generate.layout import is_list
 from seqlab.tasks.generate.reading import read_corpus
 
@@ -179,37 +179,46 @@ def test_the_python_reference_has_no_repeated_paragraph():
     assert len(set(paragraphs)) == len(paragraphs) > 1000
 
 
-@pytest.fixture
-def published(write, monkeypatch, tmp_path):
-    """A data set named `toy`, served from this machine."""
-    path = write("site/toy/toy.txt", "some text")
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=path.parent)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        parts = {"train": {"toy.txt": hashlib.sha256(b"some text").hexdigest()}}
-        toy = datasets.Dataset("generate", "toy", f"http://127.0.0.1:{server.server_port}/", parts)
-        monkeypatch.setitem(datasets.DATASETS, "toy", toy)
-        monkeypatch.delenv("SEQLAB_DATA", raising=False)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield path
-        server.shutdown()
+DISTINCT = [
+    ["काल", "कील", "कुल", "कल"], ["ข้าว", "ขาว", "ข่าว"], ["-5", "5", ".5", "+5", "$5", "5%"],
+    ["12+3", "1+23", "12-3", "12.3", "123", "1 23", "12:3"], ["(1+2)*3", "1+2*3"],
+    ["C", "C++", "C#"], ["a<b", "a>b"], ["well 🙂", "well 🙁"],
+]  # fmt: skip
+ALIKE = [
+    ["It costs 1,000.", "it  costs 1 , 000", "IT COSTS 1,000!"], ["“Café”", "cafe\u0301"],
+    ["你好，世界。", "你好 世界"], ["काल।", "काल"], ["−5", "-5"], ["don't", "don’t", "do n't"],
+]  # fmt: skip
 
 
-def test_a_download_is_kept_only_if_its_checksum_is_right(published, tmp_path):
-    published.write_text("<html>not found</html>")
-    with pytest.raises(SeqlabError, match="checksum"):
-        datasets.locate(["toy"])
-    assert not any((tmp_path / ".cache/toy").iterdir())
-    published.write_text("some text")
-    assert datasets.locate(["toy"])[0].read_text() == "some text"
+def test_twins_differ_only_in_case_spacing_or_punctuation():
+    assert all(len(set(twin_ids(texts))) == len(texts) for texts in DISTINCT)
+    assert all(len(set(twin_ids(texts))) == 1 for texts in ALIKE)
 
 
-def test_a_local_copy_is_used_and_checked(published, monkeypatch):
-    monkeypatch.setenv("SEQLAB_DATA", str(published.parent.parent))
-    assert datasets.locate(["toy"]) == [published]
-    published.write_text("edited")
-    with pytest.raises(SeqlabError, match="not the published file"):
-        datasets.locate(["toy"])
+@given(st.lists(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))))
+def test_a_texts_key_does_not_depend_on_its_neighbours(texts):
+    assert twin_ids(texts) == [twin_ids([text])[0] for text in texts]
+
+
+def test_what_systems_leave_in_a_folder_is_skipped(write):
+    write("in/a.txt", prose())
+    for name in ("desktop.ini", "Thumbs.db", "$RECYCLE.BIN/old.txt", "deep/Desktop.INI"):
+        write(f"in/{name}", "[.ShellClassInfo]".encode("utf-16"))
+    assert find_files([Path("in")]) == [Path("in/a.txt")]
+
+
+@posix_only
+def test_linked_folders_are_followed_but_not_in_circles(write):
+    for i in range(12):
+        write(f"in/good/{i}.txt", f"lovely {i}"), write(f"elsewhere/{i}.txt", f"awful {i}")
+    links = {"in/bad": "../elsewhere", "in/good/up": "..", "elsewhere/again": "."}
+    for link, target in links.items():
+        Path(link).symlink_to(target)
+    examples = Reader(None).read(["in"], "train")
+    assert Counter(examples.labels) == {"good": 12, "bad": 12}
+    Path("in/ugly").symlink_to("unmounted")
+    with pytest.raises(SeqlabError, match="ugly is a link to something that is not there"):
+        Reader(None).read(["in"], "train")
 
 
 def test_bpe_samples_both_sides_of_alternating_texts(monkeypatch):

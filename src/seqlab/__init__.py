@@ -12,22 +12,24 @@ from seqlab.errors import Interrupted, SeqlabError
 if TYPE_CHECKING:
     from seqlab.api import compare, load, train
     from seqlab.exports import export
+    from seqlab.host import tune_process
     from seqlab.models import register
     from seqlab.models.base import Backbone
     from seqlab.plan import Shape
     from seqlab.web.report import report
     from seqlab.web.server import serve
 
+__version__ = "0.3.0"
 __all__ = [
     "Backbone", "Interrupted", "SeqlabError", "Shape", "compare", "export", "load", "register",
-    "report", "serve", "train",
+    "report", "serve", "train", "tune_process",
 ]  # fmt: skip
 
 # Imported on first use, because PyTorch takes a second to load and `seqlab --help` needs none.
 _HOMES = {
     "train": "api", "load": "api", "compare": "api",
     "report": "web.report", "serve": "web.server", "export": "exports",
-    "register": "models", "Backbone": "models.base", "Shape": "plan",
+    "register": "models", "Backbone": "models.base", "Shape": "plan", "tune_process": "host",
 }  # fmt: skip
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from seqlab import console, models, tasks
 from seqlab.comparison import Comparison
-from seqlab.config import Data, Frame, Settings, SharedSettings, as_names
-from seqlab.data import datasets
+from seqlab.config import Data, Settings, SharedSettings, as_names
 from seqlab.errors import SeqlabError
-from seqlab.launch import completed, name_for, run_training
+from seqlab.launch import completed, download, name_for, run_training
 from seqlab.run import new_folder
 from seqlab.tasks import load, model_of
 from seqlab.tasks.model import Model
@@ -52,7 +51,8 @@ def run_comparison(sources: tuple[str, ...], names: Any, shared: SharedSettings)
     names = list(dict.fromkeys(name.strip().lower() for name in names))
     for name in set(names) - set(model_class.own_models):
         models.find(name)
-    datasets.locate([name for name in (*sources, *settings.val) if not isinstance(name, Frame)])
+    with console.quietly(shared.quiet):
+        download(sources, settings, Clock())
 
     def train_one(name: str, folder: Path) -> Any:
         one = replace(settings, model=name, out=str(folder), quiet=True)

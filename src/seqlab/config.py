@@ -103,7 +103,7 @@ class SharedSettings(Options):
     recipe: Literal["tuned", "classic"] = "tuned"
     """The best settings for the budget, or the tutorial's."""
     device: str | None = None
-    """cpu, cuda, cuda:N or mps. Default: the best one present."""
+    """cpu, cuda, cuda:N or mps. Default: CUDA if present, or else whichever is faster."""
     precision: Literal["bf16", "fp32"] | None = None
     """Of matrix products. Default: bf16 where the hardware has it."""
     encoding: str | None = None

@@ -1,7 +1,7 @@
 """One training, from its settings to a finished run folder."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,17 +13,20 @@ from seqlab.data import datasets
 from seqlab.data.text import TABLE_SUFFIXES, suffix
 from seqlab.errors import Diverged, SeqlabError
 from seqlab.files import user_path
+from seqlab.host import torch_defaults
 from seqlab.resuming import CIRCUMSTANCES, find_run
 from seqlab.run import CHECKPOINT, FORMAT, MANIFEST, RESULTS, FollowedRun, Run, Snapshot, new_folder
 from seqlab.tasks import inherit
 from seqlab.tasks.job import Job, Request
 from seqlab.tasks.model import Model, parameters
 from seqlab.training.budget import Clock
-from seqlab.training.device import choose_hardware, is_out_of_memory
+from seqlab.training.crowding import Crowding, sharing_cores
+from seqlab.training.device import choose_hardware, has_mps, is_out_of_memory
 from seqlab.training.history import History
 from seqlab.training.loop import Trainer
 from seqlab.training.metrics import Callback
 from seqlab.training.team import Team
+from seqlab.training.trial import choose_device
 
 
 def run_training(
@@ -35,13 +38,13 @@ def run_training(
 ) -> Run:
     """Train, and print the verdict. `base` is the model of --init, if it is already loaded."""
     team, run = Team.find(), Run(Path(settings.out)) if settings.out else None
-    with console.quietly(settings.quiet or not team.leads), torch.random.fork_rng(devices=[]):
+    with console.quietly(settings.quiet or not team.leads), torch_defaults():
         resuming = None
         if run and settings.resume:
             resuming, sources, settings = find_run(run, sources, settings)
         if run and resuming and resuming.has(RESULTS):
-            if team.leads and resuming.is_replacement:
-                with run.locked():  # which moves it in
+            if team.leads:
+                with suppress(SeqlabError), run.locked():  # which tidies up after a late kill
                     pass
             verdict = resuming.read_json(RESULTS)["verdict"]
             console.say(f"{run.path} is already finished.\n{verdict}")
@@ -49,8 +52,9 @@ def run_training(
         if run and not resuming and team.leads:
             run.check_free(settings.overwrite)
         try:
-            job, settings = _prepare(sources, settings, resuming, base, team)
-            return _train(job, settings, run, clock, team, callback)
+            with sharing_cores() as crowding:
+                job, settings = _prepare(sources, settings, resuming, base, clock, team)
+                return _train(job, settings, run, clock, team, callback, crowding)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -65,6 +69,7 @@ def _prepare(
     settings: Settings,
     resuming: Snapshot | None,
     base: Model | None,
+    clock: Clock,
     team: Team,
 ) -> tuple[Job, Settings]:
     """The job, and the settings to save with it."""
@@ -78,6 +83,7 @@ def _prepare(
         base = None
     if not resuming:
         settings = completed(sources, settings)
+    download(sources, settings, clock)
     hardware = choose_hardware(settings.device, settings.precision)
     team.connect(hardware.device)
     hardware = replace(hardware, speed=team.leaders(hardware.speed))  # so that all plan alike
@@ -90,6 +96,8 @@ def _prepare(
     )
     if base:
         job.inherit(base)
+    if team.size == 1 and settings.device in (None, "auto", "mps") and has_mps():
+        _try_mps(job, settings)
     ours = job.fingerprint, job.plan, has_checkpoint
     if team.most(ours != team.leaders(ours))[0]:
         raise SeqlabError(
@@ -99,6 +107,13 @@ def _prepare(
     return job, settings
 
 
+def _try_mps(job: Job, settings: Settings) -> None:
+    cpu, mps = (choose_hardware(name, settings.precision) for name in ("cpu", "mps"))
+    choose_device(job, cpu, mps, is_named=settings.device == "mps")
+    if job.hardware == mps:  # compiling was judged to repay on the CPU
+        job.plan = replace(job.plan, compile=bool(settings.compile))
+
+
 def _train(
     job: Job,
     settings: Settings,
@@ -106,8 +121,9 @@ def _train(
     clock: Clock,
     team: Team,
     callback: Callback | None,
+    crowding: Crowding,
 ) -> Run:
-    with ExitStack() as stack:
+    with job.hardware.in_use(), ExitStack() as stack:
         if team.leads:
             run = run or Run(new_folder(name_for(job.request.sources)))
             target = stack.enter_context(_building(run, job, settings))
@@ -117,7 +133,7 @@ def _train(
             target = FollowedRun(path, folder)
         history = Trainer(job, target, clock, team, callback).fit()
         if team.leads:
-            _conclude(target, job, history, clock)
+            _conclude(target, job, history, clock, crowding.notes() if settings.seconds else [])
     console.say(f"\nSaved in {path}. Next:\n  {job.next_command(console.quoted(path))}")
     team.leaders(None)  # the others wait here until the run is whole
     return run or Run(path)
@@ -146,12 +162,19 @@ def _building(run: Run, job: Job, settings: Settings) -> Iterator[Run]:
         run.settle()
 
 
-def _conclude(run: Run, job: Job, history: History, clock: Clock) -> None:
+def _conclude(run: Run, job: Job, history: History, clock: Clock, notes: list[str]) -> None:
     results = job.conclude(run, history)
+    results["verdict"] = "\n".join([*notes, results["verdict"]])
     examples = results.pop("examples")
     timing = {"seconds": clock(), "parameters": parameters(job.network)}
     run.write_json(RESULTS, results | timing | {"history": asdict(history)})
     console.say(f"\n{examples}\n\n{results['verdict']}")
+
+
+def download(sources: tuple[str, ...], settings: Settings, clock: Clock) -> None:
+    """Fetch any named data sets, with the clock stopped, and refuse names that lead nowhere."""
+    for names, part in ((sources, "train"), (settings.val, "val")):
+        datasets.locate([name for name in names if not isinstance(name, Frame)], part, clock.paused)
 
 
 def completed(sources: tuple[str, ...], settings: Settings) -> Settings:

@@ -50,11 +50,8 @@ def _as_started(run: Run, given: Settings) -> Settings:
     changes = {name: getattr(given, name) for name in CIRCUMSTANCES}
     for name in sorted(given.given - changes.keys()):
         value, was = getattr(given, name), getattr(saved, name)
-        if (
-            (name == "init" and was and Path(was).name == Path(value).absolute().name)
-            or name == "compile"
-            or (name == "val" and was)
-        ):
+        is_moved_base = name == "init" and was and Path(was).name == Path(value).absolute().name
+        if name == "compile" or (name == "val" and was) or is_moved_base:
             changes[name] = value
         elif value != was and not (name == "time" and value == saved.seconds):
             raise SeqlabError(

@@ -16,7 +16,9 @@ def main() -> None:
     gc.set_threshold(100_000, 50, 100)
     from seqlab.cli.commands import app
     from seqlab.console import say
+    from seqlab.host import tune_process
 
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed

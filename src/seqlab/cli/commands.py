@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from seqlab import console
+from seqlab import __version__, console
 from seqlab.cli.output import destination, print_json, show, write_csv
 from seqlab.config import Sampling, Search, Settings, SharedSettings, check_encoding
 from seqlab.files import refuse_existing, user_path
@@ -16,6 +16,7 @@ CLOCK = Clock()  # --time covers the whole command, so it starts before PyTorch 
 
 app = App(
     name="seqlab",
+    version=__version__,
     help="Train small sequence models from scratch on your own file.",
     default_parameter=Parameter(negative=(), consume_multiple=True),
     result_action="return_none",

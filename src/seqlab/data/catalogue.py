@@ -16,7 +16,8 @@ class Dataset:
     gzipped: bool = False
     """Each file is published with .gz after its name. The sums are of the unpacked files."""
     archive: tuple[str, str] | None = None
-    """The name and sum of one published archive that holds all parts, as folders of classes."""
+    """The name and sum of one published archive that holds all parts, as folders of classes.
+    `parts` then names an archive of each part alone, which SEQLAB_DATA may hold instead."""
 
 
 DATASETS = {

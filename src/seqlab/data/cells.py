@@ -3,19 +3,19 @@
 import csv
 import datetime
 import json
-import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from seqlab.console import say
-from seqlab.data.text import MAX_BYTES, stream_lines, suffix
+from seqlab.console import quietly
+from seqlab.data.text import MAX_LINE, MAX_STREAMED_BYTES, stream_lines, suffix
 from seqlab.errors import SeqlabError
 
 SEPARATORS = "\t;,|"  # rarest in ordinary text first, which settles ties
 LOOK_AHEAD = 200_000  # lines read before deciding whether a TSV file uses quotes
+MAX_KEYS = 16_384  # a spreadsheet's columns
 
 Row = tuple[int, list[str]]
 
@@ -28,17 +28,23 @@ class Cells(NamedTuple):
     """Whether the first row is known to hold the columns' names."""
 
 
-def read_cells(path: Path, encoding: str | None) -> Cells:
+def read_cells(
+    path: Path, encoding: str | None, expected: Collection[str], limit: int | None
+) -> Cells:
+    """`expected` are column names, in lower case. `limit` is in bytes."""
     kind = suffix(path)
     if kind == ".xlsx":
-        return Cells(_sheet(path))
+        from seqlab.data.workbook import read_sheet  # openpyxl is slow to import
+
+        values = read_sheet(path, expected, limit or MAX_STREAMED_BYTES)
+        return Cells(enumerate(([*map(_as_text, row)] for row in values), 1))
     if kind in (".xls", ".ods", ".numbers"):
         raise SeqlabError(
             f"{path} is in a format that seqlab does not read. Save it as .xlsx or .csv."
         )
-    lines = stream_lines(path, encoding)
     if kind in (".jsonl", ".ndjson"):
-        return Cells(_objects(lines, path), has_keys=True)
+        return Cells(_objects(path, encoding, limit), has_keys=True)
+    lines = stream_lines(path, encoding, limit)
     head = list(islice(lines, 500))
     separator = _separator(head, "\t" if kind == ".tsv" else ",")
     quoted = True
@@ -46,7 +52,7 @@ def read_cells(path: Path, encoding: str | None) -> Cells:
         head += islice(lines, LOOK_AHEAD)
         quoted = _is_quoted_tsv(head)
     spaced = separator != "\t" and any(f'{separator} "' in line for line in head)
-    reader = csv.reader(
+    reader = _csv_rows(
         chain(head, lines),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
@@ -57,9 +63,9 @@ def read_cells(path: Path, encoding: str | None) -> Cells:
     def rows() -> Iterator[Row]:
         line = 1
         try:
-            for row in reader:
+            for last_line, row in reader:
                 yield line, row
-                line = reader.line_num + 1
+                line = last_line + 1
         except csv.Error as error:
             raise SeqlabError(
                 f"{path}, line {line}: a quotation mark is unclosed or out of place ({error}). "
@@ -69,12 +75,26 @@ def read_cells(path: Path, encoding: str | None) -> Cells:
     return Cells(rows(), separator)
 
 
+def _csv_rows(lines: Iterable[str], **dialect: Any) -> Iterator[Row]:
+    """Each row with its last line. The limit on a cell's size belongs to the whole process, so it
+    is raised only while a row is read."""
+    reader = csv.reader(lines, **dialect)
+    while True:
+        before = csv.field_size_limit(MAX_LINE)
+        try:
+            row = next(reader, None)
+        finally:
+            csv.field_size_limit(before)
+        if row is None:
+            return
+        yield reader.line_num, row
+
+
 def _separator(head: list[str], default: str) -> str:
     """The one that cuts the most lines into the same number of cells."""
-    csv.field_size_limit(MAX_BYTES)
 
     def fit(separator: str) -> float:
-        counts = [len(row) for row in csv.reader(head, delimiter=separator) if row]
+        counts = [len(row) for _, row in _csv_rows(head, delimiter=separator) if row]
         cut = Counter(count for count in counts if count > 1)
         if 2 * cut.total() <= len(counts):
             return 0.0
@@ -87,13 +107,13 @@ def _separator(head: list[str], default: str) -> str:
 def _is_quoted_tsv(lines: list[str]) -> bool:
     """Spreadsheets quote cells in TSV; most other programs leave a quotation mark as text."""
     try:
-        rows = csv.reader(lines, delimiter="\t", strict=True)
-        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
+        rows = _csv_rows(lines, delimiter="\t", strict=True)
+        return not any("\t" in cell and "\n" in cell for _, row in rows for cell in row)
     except csv.Error:
         return False
 
 
-def _objects(lines: Iterable[str], path: Path) -> Iterator[Row]:
+def _objects(path: Path, encoding: str | None, limit: int | None) -> Iterator[Row]:
     def parse(number: int, line: str) -> tuple[int, dict[str, object]]:
         try:
             record = json.loads(line)
@@ -105,32 +125,23 @@ def _objects(lines: Iterable[str], path: Path) -> Iterator[Row]:
             raise SeqlabError(f"{path}, line {number}: each line must be a JSON object.")
         return number, record
 
-    records = (parse(number, line) for number, line in enumerate(lines, 1) if line.strip())
-    head = list(islice(records, LOOK_AHEAD // 10))
-    keys = list(dict.fromkeys(key for _, record in head for key in record))
-    yield 0, keys
-    for number, record in chain(head, records):
+    def records() -> Iterator[tuple[int, dict[str, object]]]:
+        lines = enumerate(stream_lines(path, encoding, limit), 1)
+        return (parse(number, line) for number, line in lines if line.strip())
+
+    # A key can first appear in the last record, so the file is read once for the keys alone.
+    keys: dict[str, object] = {}
+    with quietly():
+        for number, record in records():
+            keys.update(record)
+            if len(keys) > MAX_KEYS:
+                raise SeqlabError(
+                    f"{path} has over {MAX_KEYS:,} different keys by line {number}. "
+                    "Each key is a column, so the records must share them."
+                )
+    yield 0, list(keys)
+    for number, record in records():
         yield number, [_as_text(record.get(key)) for key in keys]
-
-
-def _sheet(path: Path) -> Iterator[Row]:
-    import openpyxl
-
-    try:
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError) as error:
-        raise SeqlabError(f"Cannot read {path} as an xlsx workbook: {error}.") from None
-    try:
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs record them wrongly, which would hide rows
-        # A cover or notes sheet is short; the data is on the first of the longest.
-        sheet = max(book.worksheets, key=lambda sheet: sum(map(any, islice(sheet.values, 50))))
-        if len(book.worksheets) > 1:
-            say(f"Reading the sheet {sheet.title!r} of {path}, which has {len(book.worksheets)}.")
-        for number, row in enumerate(sheet.values, 1):
-            yield number, [_as_text(cell) for cell in row]
-    finally:
-        book.close()
 
 
 def _as_text(value: object) -> str:

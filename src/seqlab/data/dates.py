@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from seqlab.errors import SeqlabError
+from seqlab.errors import NeedsFlag
 
 NOT_A_DATE = np.iinfo(np.int64).min
 DAY = 86_400
@@ -52,10 +52,18 @@ class Dates(NamedTuple):
     """Since 1970 on the wall clock, or `NOT_A_DATE`."""
     offsets: np.ndarray | None = None
     """Seconds ahead of UTC, where the cells say."""
+    order: str | None = None
+    """dmy, mdy or ymd, where the spelling left that open."""
 
 
-def read_dates(cells: list[str], order: str | None, name: str) -> Dates:
-    """`order` is dmy, mdy or ymd; without it, the one that fits the whole column is taken."""
+class DateOrder(NamedTuple):
+    given: str | None = None
+    earlier: str | None = None
+    """That of an earlier file. It stands unless this one has dates that it cannot explain."""
+
+
+def read_dates(cells: list[str], order: DateOrder, name: str) -> Dates:
+    """With no order given, the one that fits the whole column is taken."""
     codes, distinct = pd.factorize(pd.Series(cells, dtype=object))
     text, offsets = pd.Series(distinct, dtype=object), None
     if _some(text, r":\d\d[.\d]*" + ZONE):
@@ -67,9 +75,10 @@ def read_dates(cells: list[str], order: str | None, name: str) -> Dates:
     is_iso = text.str.match(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+)?$").to_numpy(bool)
     seconds = np.full(len(text), NOT_A_DATE)
     seconds[is_iso] = as_seconds(pd.to_datetime(text[is_iso], format="ISO8601", errors="coerce"))
+    chosen = None
     if not is_iso.all():
-        seconds[~is_iso] = _ThreeParts(text[~is_iso]).seconds(order, name)
-    return Dates(seconds[codes], offsets)
+        seconds[~is_iso], chosen = _ThreeParts(text[~is_iso]).seconds(order, name)
+    return Dates(seconds[codes], offsets, chosen)
 
 
 def looks_like_dates(cells: list[str]) -> bool:
@@ -97,12 +106,18 @@ class _ThreeParts:
         on_day_one = pd.to_datetime("1970-01-01 " + clock, format="mixed", errors="coerce")
         self.time_of_day = on_day_one - pd.Timestamp(0)
 
-    def seconds(self, order: str | None, name: str) -> np.ndarray:
+    def seconds(self, order: DateOrder, name: str) -> tuple[np.ndarray, str | None]:
+        """With the order, if there was a choice."""
         if (self.words[0].astype(str).str.fullmatch(r"\d{4}")).mean() > 0.5:
-            return self._read_as("ymd")
+            return self._read_as("ymd"), None
+        if self.months[0].notna().any():
+            return self._read_as("mdy"), None
         if self.months.notna().any(axis=None):
-            return self._read_as("mdy" if self.months[0].notna().any() else order or "dmy")
-        return self._read_as(order) if order else self._read_the_only_way(name)
+            usual = "ymd" if order.earlier == "ymd" else "dmy"
+            return self._read_as(order.given or usual), order.given
+        if order.given:
+            return self._read_as(order.given), order.given
+        return self._read_the_only_way(order.earlier, name)
 
     def _read_as(self, order: str) -> np.ndarray:
         day, month, year = (self.numbers[order.index(letter)] for letter in "dmy")
@@ -114,21 +129,24 @@ class _ThreeParts:
         parts = pd.DataFrame({"year": year, "month": month, "day": day}).where(possible, np.nan)
         return as_seconds(pd.to_datetime(parts, errors="coerce") + self.time_of_day)
 
-    def _read_the_only_way(self, name: str) -> np.ndarray:
+    def _read_the_only_way(self, earlier: str | None, name: str) -> tuple[np.ndarray, str]:
         """Of the orders with the fewest impossible dates, the true one has no great gaps."""
         readings = {order: self._read_as(order) for order in ("dmy", "mdy", "ymd")}
         failures = {order: (seconds == NOT_A_DATE).sum() for order, seconds in readings.items()}
         fitting = [order for order in readings if failures[order] == min(failures.values())]
+        if earlier is not None and earlier in fitting:
+            return readings[earlier], earlier
         gaps = {order: _largest_gap(readings[order]) for order in fitting}
         best, *rivals = sorted(gaps, key=gaps.__getitem__)
         for rival in rivals:
             differs = readings[rival] != readings[best]
             if gaps[rival] < 3 * gaps[best] and differs.any():
-                raise SeqlabError(
+                raise NeedsFlag(
                     f"{name}: dates such as {self.text.iloc[differs.argmax()]!r} can be read in "
-                    f"more than one way. Give --date-order {best} or --date-order {rival}."
+                    "more than one way.",
+                    f"Give --date-order {best} or --date-order {rival}.",
                 )
-        return readings[best]
+        return readings[best], best
 
 
 def _largest_gap(seconds: np.ndarray) -> float:

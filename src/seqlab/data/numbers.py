@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from seqlab.data.header import MISSING
 from seqlab.data.table import Table
-from seqlab.errors import SeqlabError
+from seqlab.errors import NeedsFlag
 
 DECORATION = re.compile(r"[$€£¥￥₹%'’\s]|^(USD|EUR|GBP|CNY|R\$)|(USD|EUR|GBP|CNY|元|°[CF]?)$")
 SPELLINGS = {
@@ -26,24 +26,31 @@ def is_numeric(cells: list[str]) -> bool:
     return sum(bool(_marks(cell)) for cell in filled) > 0.7 * len(filled)
 
 
-def read_numbers(
-    table: Table, names: Iterable[str], decimal: str | None, missing: Collection[str] = ()
-) -> dict[str, np.ndarray]:
-    """Each named column, with NaN where a value is missing."""
-    names = list(names)
+def decimal_marks(
+    table: Table, names: Sequence[str], given: str | None, earlier: Mapping[str, str]
+) -> dict[str, str]:
+    """The mark of each column that has points or commas. Where the table does not show it, it is
+    the one that the column had in an `earlier` file."""
     evidence = {name: _evidence(table[name]) for name in names}
-    shared = set().union(*evidence.values())
-    columns = {}
+    shared, marks = set().union(*evidence.values()), {}
     for name in names:
-        marks = evidence[name] or shared
-        mark = decimal or (next(iter(marks)) if len(marks) == 1 else _by_custom(table, name))
-        columns[name] = _parse(
-            table, name, "point" if table.separator is None and not marks else mark, missing
-        )
-    return columns
+        found = evidence[name] or shared
+        has_points, has_commas = (any(sign in cell for cell in table[name]) for sign in ".,")
+        if not (has_points or has_commas):
+            continue
+        if table.separator is None and not has_commas and "comma" not in found:
+            marks[name] = "point"  # the format holds numbers, which Python has spelt
+        elif given:
+            marks[name] = given
+        elif len(found) == 1:
+            [marks[name]] = found
+        else:
+            marks[name] = earlier.get(name) or _by_custom(table, name)
+    return marks
 
 
-def _parse(table: Table, name: str, mark: str, missing: Collection[str]) -> np.ndarray:
+def read_numbers(table: Table, name: str, mark: str, missing: Collection[str]) -> np.ndarray:
+    """A column, with NaN where a value is missing."""
     cells = table[name]
     values = np.full(len(cells), np.nan)
     if mark == "point":  # the usual case, without a loop
@@ -53,14 +60,28 @@ def _parse(table: Table, name: str, mark: str, missing: Collection[str]) -> np.n
         if _is_blank(cells[row]) or cells[row] in missing:
             continue
         if not SPELLINGS[mark].fullmatch(text := _bare(cells[row])):
-            raise SeqlabError(
+            raise NeedsFlag(
                 f"{table.name}, line {table.lines[row]}: {cells[row][:40]!r} in column {name!r} is "
-                f"not a number with a decimal {mark}. Mend it, or name it with --missing."
+                f"not a number with a decimal {mark}.",
+                "Mend it, or name it with --missing.",
             )
         values[row] = float(
             text.replace(",", "") if mark == "point" else text.replace(".", "").replace(",", ".")
         )
     return values
+
+
+def check_magnitude(table: Table, name: str, values: np.ndarray, known: Sequence[float]) -> None:
+    """A mark that only an earlier file vouches for must give numbers of that file's size. The
+    other mark would make them a thousand times greater or smaller."""
+    sizes = np.abs(values[~np.isnan(values)])
+    if len(sizes) and not _evidence(table[name]):
+        size, (low, high) = np.median(sizes), known
+        if size > 100 * max(-low, high) or size < low / 100:
+            raise NeedsFlag(
+                f"{table.name}: column {name!r} reads as about {size:g}, far from the earlier "
+                f"{low:g} to {high:g}. Its points or commas may have another meaning."
+            )
 
 
 def _evidence(cells: list[str]) -> set[str]:
@@ -75,9 +96,10 @@ def _by_custom(table: Table, name: str) -> str:
     for line, cell in zip(table.lines, table[name], strict=True):
         has_doubt = "," in cell or (table.separator == ";" and "." in cell)
         if has_doubt and table.separator != "," and _marks(cell):
-            raise SeqlabError(
+            raise NeedsFlag(
                 f"{table.name}, line {line}: {cell!r} in column {name!r} could have a decimal mark "
-                "or a thousands mark. Give --decimal point or --decimal comma."
+                "or a thousands mark.",
+                "Give --decimal point or --decimal comma.",
             )
     return "point"
 

@@ -2,28 +2,63 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-_NOT_A_LETTER = re.compile(r"[^\w\0]+|_")
-_ASCII_SIGNS = bytes(byte for byte in range(128) if _NOT_A_LETTER.match(chr(byte)))
+TwinRule = Literal["meaning", "alphanumeric"]
+"""What must match in twins. Runs that name no rule were split by the second, and still must be."""
+
+_OPERATORS = "#%&*/@"  # which Unicode counts as punctuation
+_NUMBER = re.compile(r"[-.]?\d(?:\W*\d)*")
 
 
-def twin_keys(texts: Sequence[str]) -> list[str]:
-    """Texts that differ only in case, spacing or punctuation get the same key."""
+def twin_rule(facts: Mapping[str, Any] | None) -> TwinRule:
+    """That of the run with these facts, or else of a new run."""
+    return "meaning" if facts is None else facts.get("twins", "alphanumeric")
+
+
+def twin_keys(texts: Sequence[str], rule: TwinRule = "meaning") -> list[str]:
+    """Texts that differ only in case, spacing or punctuation get the same key. Vowel signs,
+    symbols and whatever stands within a number are none of those."""
     if not texts:
         return []
-    # Most of what goes is ASCII, which `translate` removes far faster than the pattern would.
-    keys = "\0".join(texts).casefold().encode().translate(None, _ASCII_SIGNS).decode().split("\0")
-    keys = [key if key.isascii() else _NOT_A_LETTER.sub("", key) for key in keys]
+    joined = "\0".join(texts).casefold()
+    if rule == "meaning":
+        joined = unicodedata.normalize("NFC", joined).replace("−", "-")
+    # Most of what goes is ASCII, which `translate` removes far faster than a pattern would.
+    signs = bytes(code for code in range(1, 128) if _is_ignored(chr(code), rule))
+    bare = joined.encode().translate(None, signs).decode()
+    if not bare.isascii() and (rest := [c for c in set(bare) - {"\0"} if _is_ignored(c, rule)]):
+        bare = re.sub(f"[{''.join(sorted(rest))}]+", "", bare)
+    keys = bare.split("\0")
+    if rule == "meaning" and re.search(r"\d", bare):
+        keys = list(map(_with_numbers, keys, joined.split("\0")))
     return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
 
 
-def twin_ids(texts: Sequence[str]) -> list[int]:
+def _is_ignored(character: str, rule: TwinRule) -> bool:
+    if rule == "alphanumeric":
+        return not character.isalnum()
+    category = unicodedata.category(character)
+    is_sign = category[0] in "PZ" or category in ("Cc", "Cf") or character == "`"
+    return is_sign and character not in _OPERATORS
+
+
+def _with_numbers(key: str, text: str) -> str:
+    """With each number as it is written, which tells -5 from 5, 1.5 from 15 and 1 23 from 12 3."""
+    if key.isalpha():
+        return key
+    numbers = (re.sub(r" ?([^\d ]) ?", r"\1", " ".join(n.split())) for n in _NUMBER.findall(text))
+    return "\0".join([key, *numbers])
+
+
+def twin_ids(texts: Sequence[str], rule: TwinRule = "meaning") -> list[int]:
     """The hashes of those keys, made in little memory."""
-    parts = (twin_keys(texts[start : start + 500]) for start in range(0, len(texts), 500))
+    parts = (twin_keys(texts[start : start + 500], rule) for start in range(0, len(texts), 500))
     return [text_hash(key) for keys in parts for key in keys]
 
 

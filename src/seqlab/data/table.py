@@ -8,9 +8,10 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from seqlab.console import say, shorten
+from seqlab.data import text
 from seqlab.data.cells import Row, read_cells
 from seqlab.data.header import find_header
-from seqlab.errors import SeqlabError
+from seqlab.errors import NeedsFlag, SeqlabError
 
 SAMPLE = 1000  # rows from which the layout is worked out
 
@@ -62,9 +63,8 @@ class Table:
         listed = [
             f"  {name}: {shorten(cell, 40)}" for name, cell in zip(self.names, first, strict=True)
         ]
-        return SeqlabError(
-            f"{self.name} {problem}. Choose with {flags} from:\n" + "\n".join(listed[:40])
-        )
+        choices = "\n".join(listed[:40])
+        return NeedsFlag(f"{self.name} {problem}.", f"Choose with {flags} from:\n{choices}")
 
 
 def read_table(path: Path, encoding: str | None, expected: Iterable[str | None] = ()) -> Table:
@@ -84,13 +84,16 @@ def read_parts(
 ) -> Iterator[Table]:
     """The table, `size` rows at a time. `keep_blanks` takes an empty row of a table with one
     column for an empty cell."""
-    cells = read_cells(path, encoding)
+    names = {name.casefold() for name in expected if name and not name.isdigit()}
+    limit = None if size else text.MAX_BYTES  # parts are not held together
+    if limit:
+        text.check_size([path], limit)
+    cells = read_cells(path, encoding, names, limit)
     ahead: list[Row] = []
     head = list(islice(filter(_is_filled, _remembering(cells.rows, ahead)), SAMPLE))
     if not head:
         raise SeqlabError(f"{path} is empty.")
     rows: Iterator[Row] = chain(ahead, cells.rows)
-    names = {name.casefold() for name in expected if name and not name.isdigit()}
     if _is_one_column(head, cells.separator, names):
         head, rows = [*_joined(head)], _joined(rows)
 
@@ -149,6 +152,7 @@ class _Layout:
 
         self.spills = [i for i in range(self.width) if is_spill(i)]
         self.kept = [i for i in range(self.width) if any(columns[i]) and i not in self.spills]
+        self.blanks = sorted({*range(self.width)} - {*self.kept, *self.spills})
         # Cells past the last column can only be its own if no other column holds text.
         self.last_owns_extra = is_text[-1] and not any(is_text[:-1])
         self.names: list[str] = []
@@ -157,7 +161,7 @@ class _Layout:
             self.names.append(f"{name} ({number})" if name in self.names else name)
 
     def tidy(self, rows: Iterable[Row]) -> Iterator[Row]:
-        width, rejoined = self.width, []
+        width, rejoined, left_out = self.width, [], []
         for line, row in rows:
             if len(row) > width and (end := _end(row)) > width:
                 if not self.last_owns_extra:
@@ -173,8 +177,15 @@ class _Layout:
                     row[i - 1] += self.separator + row[i]
                     rejoined.append(line)
             row = [cell.strip() for cell in row]
+            if self.blanks and any(row[i] for i in self.blanks):
+                left_out.append(line)
             if row != self.header or not any(row):  # joined files repeat their header
                 yield line, row if len(self.kept) == width else [row[i] for i in self.kept]
+        if left_out:
+            say(
+                f"{self.file}: left out a column with no name, which is empty in the first "
+                f"{SAMPLE:,} rows but not on {on_lines(left_out)}. Give it a name to use it."
+            )
         if rejoined:
             say(
                 f"{self.file}: rejoined text that spilt into unnamed columns: {on_lines(rejoined)}."

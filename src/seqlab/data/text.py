@@ -1,16 +1,15 @@
-"""Finding files, and reading them as text."""
+"""Reading files as text, within the limits on their size."""
 
 import gzip
 import hashlib
 import io
-import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from seqlab.console import say, shorten
 from seqlab.errors import SeqlabError
@@ -18,13 +17,9 @@ from seqlab.errors import SeqlabError
 MAX_BYTES = 512 << 20
 """The most text that is held in memory."""
 MAX_STREAMED_BYTES = 8 << 30
+MAX_LINE = 64 << 20  # characters, in a table or in texts to classify or translate
 BLOCK = 8192  # characters
 TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx"}
-NOT_TEXT = {
-    ".jpg", ".jpeg", ".png", ".gif", ".webp", ".ico", ".pdf", ".doc", ".docx", ".epub", ".xlsx",
-    ".zip", ".mp3", ".mp4", ".wav", ".mid", ".pyc", ".so", ".db",
-}  # fmt: skip
-RUN_MARKS = ("run.json", "comparison.json")
 
 
 def suffix(path: Path) -> str:
@@ -32,63 +27,12 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def find_files(
-    paths: Iterable[Path], keep: Iterable[str] = (), most: int = MAX_BYTES
-) -> list[Path]:
-    """The given files, and those in the given folders but for hidden ones, runs and media."""
-    files, unreadable = [], NOT_TEXT.difference(keep)
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-            continue
-        inside = list(_walk(path))
-        kept = [file for file in inside if suffix(file) not in unreadable]
-        if not kept:
-            raise SeqlabError(f"{path} holds no text files.")
-        if len(kept) < len(inside):
-            say(f"Skipped {len(inside) - len(kept):,} files in {path} that are not text.")
-        files += kept
-    if sum(file.stat().st_size for file in files) > most:
-        raise _too_large("The data", most)
-    return files
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    yield from (folder / entry.name for entry in _visible(folder) if entry.is_file())
-    for inner in subfolders(folder):
-        yield from _walk(inner)
-
-
-def subfolders(folder: Path) -> list[Path]:
-    """The folders here that hold data: not hidden ones, runs, or the folder that runs go in."""
-    inner = (
-        folder / entry.name for entry in _visible(folder) if entry.is_dir(follow_symlinks=False)
-    )
-    return [path for path in inner if not _is_run(path) and not _holds_only_runs(path)]
-
-
-def _visible(folder: Path) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        shown = [entry for entry in entries if not entry.name.startswith((".", "~$", "__MACOSX"))]
-    return sorted(shown, key=lambda entry: entry.name)
-
-
-def _holds_only_runs(folder: Path) -> bool:
-    with os.scandir(folder) as entries:
-        return all(entry.is_dir() and _is_run(Path(entry)) for entry in entries)
-
-
-def _is_run(folder: Path) -> bool:
-    marks = (folder / name for name in RUN_MARKS)
-    return any(mark.is_file() and b'"seqlab_format"' in mark.read_bytes() for mark in marks)
-
-
 @contextmanager
-def opened(path: Path) -> Iterator[io.BufferedIOBase]:
-    """The file's bytes, unpacked if its name ends in .gz."""
+def opened(path: Path, limit: int | None) -> Iterator[io.BufferedIOBase]:
+    """The file's bytes, unpacked if its name ends in .gz. Reading past `limit` is an error."""
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield file
+        with gzip.open(path) if _is_packed(path) else path.open("rb") as file:
+            yield file if limit is None else io.BufferedReader(_Limited(file, path, limit), 1 << 16)
     except BrokenPipeError:
         raise
     except (OSError, EOFError, zlib.error) as error:
@@ -96,19 +40,61 @@ def opened(path: Path) -> Iterator[io.BufferedIOBase]:
         raise SeqlabError(f"Cannot read {path}: {reason}.") from error
 
 
+class _Limited(io.RawIOBase):
+    """Counts what is read, since a pipe, a growing file and an archive do not state their size."""
+
+    def __init__(self, file: io.BufferedIOBase, path: Path, limit: int) -> None:
+        self.file, self.path, self.limit, self.size = file, path, limit, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self.size += (count := self.file.readinto(buffer))
+        if self.size > self.limit:
+            raise too_large(self.path, self.limit)
+        return count
+
+
+def check_size(files: Sequence[Path], limit: int) -> int:
+    """The bytes that the files hold once unpacked. Too many are refused before any is parsed."""
+    total = 0
+    for path in files:
+        if _is_packed(path) and path.is_file():
+            total += sum(map(len, _blocks(path, limit)))
+        else:
+            total += path.stat().st_size
+        if total > limit:
+            raise too_large(path if len(files) == 1 else "The data", limit)
+    return total
+
+
+def too_large(name: Path | str, limit: int) -> SeqlabError:
+    return SeqlabError(f"{name} is over {limit >> 20:,} MB, the most that seqlab reads for this.")
+
+
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _blocks(path: Path, limit: int) -> Iterator[bytes]:
+    with opened(path, limit) as file:
+        while block := file.read(1 << 18):
+            yield block
+
+
+def read_texts(files: Sequence[Path], encoding: str | None) -> list[str]:
+    """Files that are held in memory together, and so share one limit."""
+    check_size(files, MAX_BYTES)
+    texts = [read_text(file, encoding) for file in files]
+    if first := next((i for i, text in enumerate(texts, 1) if text.strip()), None):
+        show_first_line(files[first - 1], texts[first - 1], encoding)
+    return texts
+
+
 def read_text(path: Path, encoding: str | None) -> str:
     """The file's text, with no byte-order mark and every line ending in \\n."""
-    with opened(path) as file:
-        raw = b"".join(_blocks(file, path, MAX_BYTES))
-    return decode(raw, encoding, str(path))
-
-
-def _blocks(file: io.BufferedIOBase, path: Path, most: int) -> Iterator[bytes]:
-    size = 0
-    while block := file.read(1 << 20):
-        if (size := size + len(block)) > most:
-            raise _too_large(str(path), most)
-        yield block
+    return decode(b"".join(_blocks(path, MAX_BYTES)), encoding, str(path))
 
 
 def decode(raw: bytes, encoding: str | None, name: str) -> str:
@@ -123,18 +109,25 @@ def decode(raw: bytes, encoding: str | None, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def stream_lines(path: Path | None, encoding: str | None) -> Iterator[str]:
+def stream_lines(path: Path | None, encoding: str | None, limit: int | None) -> Iterator[str]:
     """The lines of a file or of standard input, read as `read_text` would but in flat memory."""
-    for number, line in enumerate(_streamed(path, encoding, lambda file: file.readline())):
-        if number == 0:
-            show_first_line(path or "Standard input", line, encoding)
+    name = path or "Standard input"
+    for number, line in enumerate(_streamed(path, encoding, limit, _line), 1):
+        if number == 1:
+            show_first_line(name, line, encoding)
+        if len(line) >= MAX_LINE:
+            raise too_large(f"{name}, line {number},", MAX_LINE)
         yield line
+
+
+def _line(file: TextIO) -> str:
+    return file.readline(MAX_LINE + 1)
 
 
 def text_blocks(path: Path, encoding: str | None, seams: Sequence[str]) -> Iterator[str]:
     """The text of `read_text`, in blocks that are cut just before the best seam that each has."""
     rest = ""
-    for text in _streamed(path, encoding, lambda file: file.read(BLOCK)):
+    for text in _streamed(path, encoding, MAX_STREAMED_BYTES, lambda file: file.read(BLOCK)):
         if len(rest) >= BLOCK // 2:
             # Only a very long line is worth cutting at a lesser seam.
             usable = seams if len(rest) > 4 * BLOCK else seams[:1]
@@ -148,10 +141,10 @@ def text_blocks(path: Path, encoding: str | None, seams: Sequence[str]) -> Itera
 
 
 def _streamed(
-    path: Path | None, encoding: str | None, read: Callable[[TextIO], str]
+    path: Path | None, encoding: str | None, limit: int | None, read: Callable[[TextIO], str]
 ) -> Iterator[str]:
     name, line = str(path or "Standard input"), 1
-    with opened(path) if path else nullcontext(sys.stdin.buffer) as raw:
+    with opened(path, limit) if path else nullcontext(sys.stdin.buffer) as raw:
         file = io.TextIOWrapper(raw, encoding or "utf-8-sig")  # type: ignore[type-var]
         try:
             text = read(file).removeprefix("\ufeff")
@@ -171,7 +164,7 @@ def _streamed(
 def line_batches(path: Path | None, encoding: str | None, size: int) -> Iterator[list[str]]:
     """A file's or standard input's lines; one at a time, if someone is typing them."""
     typing = path is None and sys.stdin.isatty()
-    return batches(stream_lines(path, encoding), 1 if typing else size)
+    return batches(stream_lines(path, encoding, None), 1 if typing else size)
 
 
 def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
@@ -214,17 +207,7 @@ def digest_of(files: Iterable[Path]) -> str:
     """The same for files, which are read in flat memory."""
     digest = hashlib.sha256()
     for path in files:
-        with opened(path) as file:
-            for block in _blocks(file, path, MAX_STREAMED_BYTES):
-                digest.update(block)
+        for block in _blocks(path, MAX_STREAMED_BYTES):
+            digest.update(block)
         digest.update(b"\0\xff")
     return digest.hexdigest()
-
-
-def size_of(files: Iterable[Path]) -> int:
-    """About how many bytes of text the files hold. Packed text is taken to be a third the size."""
-    return sum(file.stat().st_size * (3 if file.suffix.lower() == ".gz" else 1) for file in files)
-
-
-def _too_large(name: str, most: int) -> SeqlabError:
-    return SeqlabError(f"{name} is over {most >> 20:,} MB, the most that seqlab reads for this.")

@@ -88,6 +88,15 @@ class Tokenizer:
     def describe(self) -> str:
         return f"Tokenizer: {self.kind}, {self.size:,} tokens."
 
+    def what_it_holds(self) -> str:
+        """For someone who is about to share it."""
+        holds = {
+            "word": "whole words of the training text, private names and numbers among them",
+            "bpe": "pieces of the training text, which can be whole names or numbers that recur",
+            "char": "single characters",
+        }[self.kind]
+        return f"The vocabulary holds {holds}. The model can also repeat text that it memorised."
+
     def encode(self, text: str) -> np.ndarray:
         return self.encode_all([text])[0]
 

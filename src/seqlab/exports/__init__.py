@@ -5,9 +5,11 @@ from importlib import import_module
 from pathlib import Path
 
 from seqlab.api import opened
+from seqlab.console import say
 from seqlab.errors import SeqlabError
 from seqlab.extras import needs_extra
 from seqlab.files import new_output, user_path
+from seqlab.host import torch_defaults
 from seqlab.tasks.model import Model
 
 FORMATS = ("hf", "gguf", "onnx")
@@ -26,8 +28,10 @@ def export(run: Model | str | os.PathLike[str], format: str, out: str | os.PathL
             "hf takes a hybrid generator, the default; gguf takes one with the bpe or char "
             "tokenizer; onnx takes any task's single network, such as --model hybrid or lstm."
         )
-    with new_output(user_path(out)) as path, needs_extra("export"):
+    with new_output(user_path(out)) as path, needs_extra("export"), torch_defaults():
         import_module(f"seqlab.exports.{format}").write(model, path)
+    if model.task != "forecast":
+        say(model.tokenizer.what_it_holds())
     return user_path(out)
 
 

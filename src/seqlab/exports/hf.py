@@ -32,6 +32,7 @@ def write(model: Generator, folder: Path) -> None:
         "num_key_value_heads": shape.heads,
         "max_position_embeddings": shape.context,
         "rope_parameters": {"rope_type": "default", "rope_theta": float(BASE)},
+        "rope_theta": float(BASE),  # where transformers 4 looks for it
         "norm_eps": lfm2.EPSILON,
         "conv_L_cache": TAPS,
         "conv_bias": False,
@@ -56,7 +57,7 @@ def write(model: Generator, folder: Path) -> None:
     folder.mkdir()
     files = {"config": config | ends, "generation_config": generation | ends}
     for name, content in (files | {"tokenizer_config": tokenizer}).items():
-        (folder / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
+        (folder / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n", "utf-8")
     inner = tokenizers.Tokenizer.from_str(model.tokenizer.to_json())
     if writer.items:  # each item begins with the boundary
         inner.post_processor = TemplateProcessing(

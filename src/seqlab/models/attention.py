@@ -33,6 +33,8 @@ class Attend(nn.Module):
         # PyTorch's fused kernel wins everywhere but in bf16 on a CPU, where it is 5× slower.
         if q.is_cpu and q.dtype == torch.bfloat16:
             return self.dropout(self.weights(q, k, mask)) @ v
+        if q.is_mps:  # before PyTorch 2.12 its kernel misreads permuted tensors (pytorch#181133)
+            q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
         dropout = self.dropout.p if self.training else 0.0
         if self.causal and q.size(2) == k.size(2):
             return F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, is_causal=True)

@@ -27,6 +27,8 @@ class Backbone(nn.Module):
 
     bounded: ClassVar[bool] = False
     """Whether a sequence is limited to `shape.context` positions, as with attention."""
+    unused: ClassVar[tuple[str, ...]] = ()
+    """The sizes in `shape` that change nothing here, so that their flags are refused."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()

@@ -15,6 +15,8 @@ from seqlab.plan import Shape
 class Bigram(Backbone):
     """A table: each token's row holds the logits of the next. No context at all."""
 
+    unused = ("width", "layers", "heads", "dropout")
+
     def forward(
         self,
         x: Tensor,
@@ -44,6 +46,8 @@ class Chain(nn.Module):
 class OneHead(Stack):
     """One attention head: a token looks back at the others and chooses which matter."""
 
+    unused = ("layers", "heads", "dropout")
+
     def __init__(self, shape: Shape) -> None:
         head = SelfAttention(replace(shape, heads=1), out=nn.Identity())
         super().__init__(shape, [Chain(head)], positions=Learned(shape.context, shape.width))
@@ -52,6 +56,8 @@ class OneHead(Stack):
 class MultiHead(Stack):
     """Several narrower heads, so that a token can look for several things at once."""
 
+    unused = ("layers", "dropout")
+
     def __init__(self, shape: Shape) -> None:
         heads = SelfAttention(shape)
         super().__init__(shape, [Chain(heads)], positions=Learned(shape.context, shape.width))
@@ -59,6 +65,8 @@ class MultiHead(Stack):
 
 class WithFeedForward(Stack):
     """The heads, then a feed-forward layer to compute with what they gathered."""
+
+    unused = ("layers", "dropout")
 
     def __init__(self, shape: Shape) -> None:
         chain = Chain(SelfAttention(shape), FeedForward(shape, nn.ReLU()))
@@ -72,6 +80,8 @@ def gpt_block(shape: Shape) -> Block:
 
 class OneBlock(Stack):
     """The same two layers with residual paths and LayerNorm: one Transformer block."""
+
+    unused = ("layers",)
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, [gpt_block(shape)], positions=Learned(shape.context, shape.width))

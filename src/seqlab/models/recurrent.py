@@ -75,6 +75,7 @@ class Recurrent(Backbone):
     and may also attend to that output after its first layer (Luong et al. 2015)."""
 
     kind: ClassVar[type[nn.RNNBase]]
+    unused = ("heads",)  # but in its attention to an encoder
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)

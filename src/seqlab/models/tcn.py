@@ -63,6 +63,7 @@ class TCN(Stack):
     """Residual blocks of dilated causal convolutions: a long reach with no recurrence."""
 
     bounded = False
+    unused = ("heads",)
 
     def __init__(self, shape: Shape) -> None:
         blocks = (TemporalBlock(shape, 2 ** (i % DOUBLINGS)) for i in range(shape.layers))

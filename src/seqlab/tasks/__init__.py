@@ -4,9 +4,8 @@ import os
 from importlib import import_module
 from typing import Any
 
-import torch
-
 from seqlab.files import user_path
+from seqlab.host import torch_defaults
 from seqlab.run import MANIFEST, Run, Snapshot
 from seqlab.tasks.job import Job
 from seqlab.tasks.model import Model
@@ -36,5 +35,5 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
 def model_of(run: Snapshot, device: str | None) -> Any:
     with run.reading(MANIFEST):
         kind = model_class(run.manifest()["settings"]["task"])
-    with torch.random.fork_rng(devices=[]):  # building a network draws its initial weights
+    with torch_defaults():
         return kind(run, device)

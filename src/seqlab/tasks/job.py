@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqlab.config import Settings
+from seqlab import models
+from seqlab.config import Settings, flag
 from seqlab.data import spelling
 from seqlab.data.batches import PADDING
 from seqlab.data.feed import send
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
+from seqlab.models import ladder
 from seqlab.models.tokens import TokenHead
 from seqlab.plan import Plan
 from seqlab.run import TOKENIZER, Run, Snapshot
@@ -62,8 +64,11 @@ class Request:
         """Nominal seconds for each of the baseline and the final scoring."""
         return 0.04 * (self.settings.seconds or 120)
 
-    def finish(self, plan: Plan, steps_a_pass: Callable[[Plan], int]) -> Plan:
-        """A recipe's plan, with the user's flags in place of its choices."""
+    def finish(
+        self, plan: Plan, steps_a_pass: Callable[[Plan], int], used: Collection[str] = ()
+    ) -> Plan:
+        """A recipe's plan, with the user's flags in place of its choices. `used` are sizes that
+        the task's network has a use for, whatever its backbone."""
         settings, shape, rates = self.settings, plan.shape, plan.optimization
         sizes = {
             n: getattr(settings, n) for n in ("width", "layers", "heads", "context", "dropout")
@@ -73,6 +78,10 @@ class Request:
             sizes["hidden"] = width * shape.hidden // shape.width
             fitting = [h for h in range(1, shape.heads + 1) if width % (2 * h) == 0]
             sizes.setdefault("heads", max(fitting, default=1))
+        backbone = models.BACKBONES.get(shape.model, ladder.Bigram)  # with none, no size has a use
+        for name in backbone.unused:
+            if name not in used and not self.base:
+                sizes |= self._unused_size(shape.model, name)
         if lr := settings.lr or (self.base and inherit.GENTLENESS * rates.lr):
             ratio = lr / rates.lr
             others = {
@@ -88,6 +97,15 @@ class Request:
         if settings.epochs:
             steps = max(1, round(settings.epochs * steps_a_pass(plan)))
         return replace(plan, steps=steps, compile=bool(settings.compile))
+
+    def _unused_size(self, model: str, name: str) -> dict[str, float]:
+        """The true value of a size that this model has no use for."""
+        true = {"layers": 1, "heads": 1, "dropout": 0.0}.get(name)
+        if getattr(self.settings, name) not in (None, true):
+            raise SeqlabError(
+                f"{flag(name)} would change nothing in --model {model}. Leave it out."
+            )
+        return {} if true is None else {name: true}
 
     def repays_compiling(self, work: float) -> bool:
         """Whether a run of this much work, in batches of one shape, is long enough."""
@@ -146,6 +164,11 @@ class Job(ABC):
     @abstractmethod
     def save(self, run: Run) -> None:
         """Write what does not change in training."""
+
+    def place(self, hardware: Hardware) -> None:
+        """Move the network and the training data to this hardware."""
+        self.hardware = hardware
+        self.network.to(hardware.device)
 
     def inherit(self, base: Model) -> None:
         """Start from another run's weights."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from seqlab import console, models
 from seqlab.config import Data, Settings, as_names, check_encoding, flag
 from seqlab.data.tokenizer import Tokenizer
-from seqlab.errors import SeqlabError
+from seqlab.errors import SeqlabError, as_later_file
 from seqlab.plan import Plan
 from seqlab.run import CHECKPOINT, MANIFEST, RESULTS, TABLES, TOKENIZER, WEIGHTS, Run, Snapshot
 from seqlab.training.device import choose_hardware
@@ -105,7 +105,8 @@ class Model(ABC):
         sources = as_names(data)
         if not sources and window is None and self.results:
             return self.results["held_out"]
-        return self.score(sources, window, encoding)
+        with as_later_file():
+            return self.score(sources, window, encoding)
 
     @property
     def data(self) -> Any:

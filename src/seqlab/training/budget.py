@@ -1,9 +1,13 @@
 """How far along a run is, by the clock or by its steps, and the learning rate that follows."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from seqlab.plan import Optimization
+
+MAX_RESERVE = 1 / 3  # of the time after starting up, however slow validation has seemed
 
 
 @dataclass
@@ -16,22 +20,43 @@ class Clock:
     def __call__(self) -> float:
         return self.earlier + time.monotonic() - self.started
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before = time.monotonic()
+        try:
+            yield
+        finally:
+            self.started += time.monotonic() - before
 
-@dataclass(frozen=True)
+
 class Budget:
-    """Training ends at `steps`, or when the clock reads `deadline`, whichever comes first."""
+    """Training ends at `steps`, or in time to finish within `seconds`, whichever comes first."""
 
-    steps: int
-    clock: Clock
-    began: float
-    deadline: float | None
+    def __init__(self, steps: int, seconds: float | None, clock: Clock, began: float) -> None:
+        self.steps, self.seconds, self.clock, self.began = steps, seconds, clock, began
+        self.deadline: float | None = None
+        self.since, self.done_then = began, 0.0  # when the deadline last moved
+
+    def reserve(self, needed: float) -> None:
+        """Leave this many seconds for the verdict. The rest of the schedule stretches or shrinks
+        to fit, so that the learning rate never jumps."""
+        if self.seconds is None:
+            return
+        if self.deadline is not None:
+            self.done_then, self.since = self._done_by_clock(), self.clock()
+        deadline = self.seconds - min(needed, MAX_RESERVE * (self.seconds - self.began))
+        # Where starting up took the whole budget, a model is better late than untrained.
+        self.deadline = max(deadline, self.began + min(1.0, self.seconds / 4))
 
     def done(self, step: int) -> float:
         """The share of the run that is over."""
-        share = step / self.steps
-        if self.deadline is not None and step:
-            share = max(share, (self.clock() - self.began) / max(self.deadline - self.began, 1e-9))
-        return min(share, 1.0)
+        return min(1.0, max(step / self.steps, self._done_by_clock() if step else 0.0))
+
+    def _done_by_clock(self) -> float:
+        if self.deadline is None:
+            return 0.0
+        share = (self.clock() - self.since) / max(self.deadline - self.since, 1e-9)
+        return min(1.0, self.done_then + (1 - self.done_then) * share)
 
 
 def rate(step: int, done: float, settings: Optimization) -> float:

@@ -9,36 +9,58 @@ The work is still divided as before, and so the results do not change.
 import os
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
 
-LOOK_EVERY = 0.25  # seconds
+LOOK_EVERY = 0.2  # seconds
 CROWDED, CLEAR = 0.3, 0.05  # of a core's time, spent queueing for one
 
 
 class Crowding:
     def __init__(self) -> None:
-        self.looked_at, self.queued = time.monotonic(), _seconds_queued()
-        self.clear: threading.Event | None = None
+        self.threads = torch.get_num_threads()
+        self.began, self.queued_before = time.monotonic(), _seconds_queued()
 
-    def look(self) -> None:
-        if (elapsed := time.monotonic() - self.looked_at) < LOOK_EVERY:
-            return
-        before, self.queued, self.looked_at = self.queued, _seconds_queued(), time.monotonic()
-        queueing, threads = (self.queued - before) / elapsed, torch.get_num_threads()
-        if queueing < CLEAR:
-            self.close()
-        elif queueing > CROWDED and self.clear is None and threads > 1:
-            self.clear = threading.Event()
-            for _ in range(max(1, len(os.sched_getaffinity(0)) // threads)):
-                threading.Thread(target=_idle_pool, args=[self.clear], daemon=True).start()
+    def notes(self) -> list[str]:
+        """A line for the verdict, if much of the time so far went in waiting for a core."""
+        queued = _seconds_queued() - self.queued_before
+        share = queued / (max(time.monotonic() - self.began, 1.0) * self.threads)
+        if share < CROWDED:
+            return []
+        return [f"Other programs held the cores for {min(share, 0.99):.0%} of this run's time."]
 
-    def close(self) -> None:
-        if self.clear:
-            self.clear.set()
-        self.clear = None
+    def watch(self, finished: threading.Event) -> None:
+        clear, looked_at, queued = None, self.began, self.queued_before
+        while not finished.wait(LOOK_EVERY):
+            before, queued, now = queued, _seconds_queued(), time.monotonic()
+            queueing, looked_at = (queued - before) / (now - looked_at), now
+            if clear and 0 <= queueing < CLEAR:  # it is negative when a thread has ended
+                clear.set()
+                clear = None
+            elif not clear and queueing > CROWDED:
+                clear = threading.Event()
+                for _ in range(max(1, len(os.sched_getaffinity(0)) // self.threads)):
+                    threading.Thread(target=_idle_pool, args=[clear], daemon=True).start()
+        if clear:
+            clear.set()
+
+
+@contextmanager
+def sharing_cores() -> Iterator[Crowding]:
+    """Within this block, the threads do not spin while the cores are crowded."""
+    crowding, finished = Crowding(), threading.Event()
+    watcher = threading.Thread(target=crowding.watch, args=[finished], daemon=True)
+    if crowding.threads > 1:
+        watcher.start()
+    try:
+        yield crowding
+    finally:
+        finished.set()
+        if watcher.is_alive():
+            watcher.join()
 
 
 def _idle_pool(until: threading.Event) -> None:
@@ -51,5 +73,5 @@ def _seconds_queued() -> float:
     nanoseconds = 0
     for file in Path("/proc/self/task").glob("*/schedstat"):
         with suppress(OSError):  # a thread may have just ended
-            nanoseconds += int(file.read_text().split()[1])
+            nanoseconds += int(file.read_bytes().split()[1])
     return nanoseconds / 1e9

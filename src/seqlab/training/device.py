@@ -1,11 +1,9 @@
 """Where to compute, and in what precision."""
 
-import ctypes
 import os
-import platform
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 
@@ -22,8 +20,30 @@ class Hardware:
     """A nominal rate of work, where two CPU cores with bf16 are 1. It sizes models. It is not
     measured, so that a plan never depends on the clock."""
 
-    def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+    @property
+    def has_cuda_graphs(self) -> bool:
+        return self.device.type == "cuda"
+
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+            yield
+        # Within a caller's own autocast, the bf16 copies of the weights would outlive the step.
+        torch.clear_autocast_cache()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Make a GPU the current one, and give it back with the random state that it had."""
+        if self.device.type not in ("cuda", "mps"):
+            yield
+            return
+        module = torch.get_device_module(self.device)
+        with torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext():
+            state = module.get_rng_state()
+            try:
+                yield
+            finally:
+                module.set_rng_state(state)
 
     def __str__(self) -> str:
         threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
@@ -31,23 +51,23 @@ class Hardware:
 
 
 def choose_hardware(name: str | None = None, precision: str | None = None) -> Hardware:
-    """The named device or else the best one, in bf16 only where that is faster."""
-    _tune_process()
-    available = ["cpu"]
-    if torch.backends.mps.is_available():
-        available += ["mps"]
+    """The named device, or else CUDA or the CPU; in bf16 only where that is faster."""
+    available = ["cpu", "mps"] if has_mps() else ["cpu"]
     if torch.cuda.is_available():
         available += [*(f"cuda:{i}" for i in range(torch.cuda.device_count())), "cuda"]
-    name = available[-1] if name in (None, "auto") else name
+    if name in (None, "auto"):
+        name = "cuda" if "cuda" in available else "cpu"
     if name not in available:
         raise SeqlabError(f"--device {name} is not available. Here: {', '.join(available)}.")
     device = torch.device(name)
     if name == "cuda" and "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
         return choose_hardware(f"cuda:{os.environ['LOCAL_RANK']}", precision)
-    if device.type == "cuda" and device.index is not None:
-        torch.cuda.set_device(device)
     bf16 = precision == "bf16" if precision else _has_fast_bf16(device)
     return Hardware(device, torch.bfloat16 if bf16 else torch.float32, _speed(device, bf16))
+
+
+def has_mps() -> bool:
+    return torch.backends.mps.is_available()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -76,16 +96,3 @@ def _has_fast_bf16(device: torch.device) -> bool:
         and torch.backends.mkldnn.is_available()
         and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
-
-
-@cache
-def _tune_process() -> None:
-    # Batches of several lengths need more compiled kernels than the 1,024 kept by default.
-    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "4096")
-    # By default glibc hands each freed tensor back to the kernel, and faulting the pages in again
-    # takes as long as the arithmetic on them.
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)

@@ -1,8 +1,8 @@
 """The training loop that every task and model shares."""
 
 import math
-from contextlib import closing
 from dataclasses import asdict
+from statistics import median_low
 from typing import Protocol
 
 import torch
@@ -14,7 +14,6 @@ from seqlab.errors import Diverged, Interrupted
 from seqlab.run import CHECKPOINT, WEIGHTS, Run
 from seqlab.signals import stop_requests
 from seqlab.training.budget import Budget, Clock, rate
-from seqlab.training.crowding import Crowding
 from seqlab.training.history import History
 from seqlab.training.metrics import Callback, Metrics
 from seqlab.training.reporter import Reporter
@@ -57,6 +56,7 @@ class Trainer:
         self.best = self._copy_of_weights()
         self.history = History()
         self.recent: list[Tensor] = []  # losses that have not been read yet
+        self.validation_seconds: list[float] = []
         self.smoothed: float | None = None
         self.rate = self.saved_at = self.logged_at = 0.0
         if run.has(CHECKPOINT):
@@ -67,7 +67,7 @@ class Trainer:
         history, plan = self.history, self.task.plan
         checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
         self.stepper.warm_up()
-        with stop_requests() as stop, console.progress() as show, closing(Crowding()) as crowding:
+        with stop_requests() as stop, console.progress() as show:
             budget = self._budget()
             reporter = Reporter(show, budget, self._glimpse)
             while True:
@@ -87,9 +87,9 @@ class Trainer:
                         history.ending = "overfitting"
                         break
                     self._save()
+                    budget.reserve(self._time_to_finish())
                 self._step(rate(history.step, done, plan.optimization))
                 self._attend(reporter)
-                crowding.look()
             history.training_seconds = self.clock() - budget.began
             self.network.load_state_dict(self.best)
             self.network.eval()
@@ -114,25 +114,29 @@ class Trainer:
             self._save()
 
     def _budget(self) -> Budget:
-        before = self.clock()
         loss = self._validate()
-        validating = self.clock() - before
         if self.history.began is None:
             self.history.began = self.clock()
             self.history.record(self.history.began, held_out=loss)
             self._log(held_out=loss)
         self.saved_at = self.clock()
-        deadline = None
-        if self.seconds is not None:
-            deadline = self.seconds - validating - self.task.reserve(validating)
-            # Where starting up took the whole budget, a model is better late than untrained.
-            deadline = max(deadline, self.history.began + min(1.0, self.seconds / 4))
-        return Budget(self.task.plan.steps, self.clock, self.history.began, deadline)
+        budget = Budget(self.task.plan.steps, self.seconds, self.clock, self.history.began)
+        budget.reserve(self._time_to_finish())
+        return budget
+
+    def _time_to_finish(self) -> float:
+        """For the last validation and the verdict. The first validation also prepares kernels, and
+        any one can be held up by another program, so none decides this alone."""
+        typical = median_low(self.validation_seconds[-3:])
+        return typical + self.task.reserve(typical)
 
     def _validate(self) -> float:
+        before = self.clock()
         self.network.eval()
         with torch.inference_mode(), self.task.hardware.autocast():
-            return self._sane(self.team.leaders(self.task.validate() if self.team.leads else 0.0))
+            loss = self.team.leaders(self.task.validate() if self.team.leads else 0.0)
+        self.validation_seconds.append(self.clock() - before)
+        return self._sane(loss)
 
     def _glimpse(self) -> str | None:
         self.network.eval()

@@ -148,7 +148,7 @@ class Optimizer:
     def step(self, rate: float) -> None:
         """Apply and clear the gradients, at `rate` times the peak learning rates."""
         if self.settings.clip:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip)
         for group in self.groups:
             group.step(rate)
         self.network.zero_grad()

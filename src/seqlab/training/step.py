@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from seqlab.console import say
+from seqlab.errors import SeqlabError
 from seqlab.models.dropout import on_rows
 from seqlab.plan import Plan
 from seqlab.training.device import Hardware, is_out_of_memory
@@ -50,7 +51,8 @@ class Stepper:
         self.optimizer = Optimizer(
             task.network, plan.optimization, task.hardware.dtype, task.families()
         )
-        self.loss: nn.Module = _Loss(task.network, _compiled(task) if plan.compile else task.loss)
+        self.task_loss = _Loss(task.network, task.loss)
+        self.loss: nn.Module = self.task_loss
         if team.size > 1:
             with team.in_touch():
                 self.loss = nn.parallel.DistributedDataParallel(
@@ -66,9 +68,25 @@ class Stepper:
     def warm_up(self) -> None:
         """Have any compiling done now, before the schedule starts."""
         if self.task.plan.compile:
+            say("Compiling the network, which takes up to a minute the first time.")
+            self._compile()
             self.task.network.train()
             self._gradient(0)
             self.task.network.zero_grad()
+
+    def _compile(self) -> None:
+        # A CUDA graph writes each piece's gradient over the one before (pytorch#169545).
+        has_graphs = self.task.hardware.has_cuda_graphs and self.pieces == 1
+        try:
+            mode = "reduce-overhead" if has_graphs else None
+            self.task_loss.compiled = torch.compile(self.task.loss, mode=mode, dynamic=False)
+        except Exception as error:  # it imports the compiler, which can fail in any way
+            self._stay_eager(error)
+
+    def _stay_eager(self, error: Exception) -> None:
+        reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
+        say(f"Training without compiling: {reason}")
+        self.task_loss.compiled = None
 
     def _gradient(self, step: int) -> Tensor:
         # Batches and dropout are seeded by the step, so neither validation nor a resume can
@@ -76,14 +94,29 @@ class Stepper:
         seed = (self.seed * 1_000_003 + step) % 2**62
         self._seed(2 * seed)
         batch = self.task.batch(step)
-        while (loss := self._backpropagate(batch, 2 * seed + 1)) is None:
+        while True:
+            try:
+                return self._backpropagate(batch, 2 * seed + 1)
+            except Exception as error:
+                self._recover(error, len(batch.shares))
             self.task.network.zero_grad()
+
+    def _recover(self, error: Exception, rows: int) -> None:
+        """Change how steps are taken, so that this one may be tried again; or raise the error."""
+        if is_out_of_memory(error):
+            if self.team.size > 1 or self.pieces >= rows:
+                raise error
             self.pieces *= 2
             say(f"Out of memory, so each batch is now taken in {self.pieces} pieces.")
-        return loss
+            if self.task_loss.compiled:
+                self._compile()
+        elif self.task_loss.compiled and not isinstance(error, SeqlabError):
+            self._stay_eager(error)  # if the fault is the network's own, it will come again
+        else:
+            raise error
 
-    def _backpropagate(self, batch: Batch, seed: int) -> Tensor | None:
-        """This process's estimate of the loss; or None, if smaller pieces might fit in memory."""
+    def _backpropagate(self, batch: Batch, seed: int) -> Tensor:
+        """This process's estimate of the loss."""
         rows, parts, losses = len(batch.shares), self.team.size * self.pieces, []
         for piece in range(self.pieces):
             part = self.team.rank * self.pieces + piece
@@ -93,21 +126,17 @@ class Stepper:
             weight = self.team.size * batch.shares[first:last].sum()
             is_held = self.team.size > 1 and piece < self.pieces - 1
             self._seed(seed, part)
-            try:
-                with self.team.in_touch(), self.loss.no_sync() if is_held else nullcontext():  # type: ignore[operator]
-                    with on_rows(span), self.task.hardware.autocast():
-                        loss = weight * self.loss(*(tensor[span] for tensor in batch.tensors))
-                    loss.backward()
-            except RuntimeError as error:
-                if is_out_of_memory(error) and self.team.size == 1 and parts < rows:
-                    return None
-                raise
+            with self.team.in_touch(), self.loss.no_sync() if is_held else nullcontext():  # type: ignore[operator]
+                with on_rows(span), self.task.hardware.autocast():
+                    loss = weight * self.loss(*(tensor[span] for tensor in batch.tensors))
+                loss.backward()
             losses.append(loss.detach())
         return torch.stack(losses).sum()
 
     def _seed(self, seed: int, part: int = 0) -> None:
-        if self.task.hardware.device.type != "cpu":  # its masks are not cut from one long one
-            torch.manual_seed((seed + (part << 40)) % 2**63)
+        device = self.task.hardware.device
+        if device.type in ("cuda", "mps"):  # its masks are not cut from one long one
+            torch.get_device_module(device).manual_seed((seed + (part << 40)) % 2**63)
         torch.default_generator.manual_seed(seed)
 
 
@@ -116,27 +145,8 @@ class _Loss(nn.Module):
 
     def __init__(self, network: nn.Module, loss: Callable[..., Tensor]) -> None:
         super().__init__()
-        self.network, self.function = network, loss
+        self.network, self.eager = network, loss
+        self.compiled: Callable[..., Tensor] | None = None
 
     def forward(self, *tensors: Tensor) -> Tensor:
-        return self.function(*tensors)
-
-
-def _compiled(task: Steppable) -> Callable[..., Tensor]:
-    """The loss, compiled when it is first called. With no compiler it stays as it is."""
-    from torch._dynamo.exc import TorchDynamoException
-
-    say("Compiling the network, which takes up to a minute the first time.")
-    mode = "reduce-overhead" if task.hardware.device.type == "cuda" else None  # CUDA graphs
-    function = torch.compile(task.loss, mode=mode, dynamic=False)
-
-    def loss(*tensors: Tensor) -> Tensor:
-        nonlocal function
-        try:
-            return function(*tensors)
-        except TorchDynamoException as error:
-            say(f"Training without compiling: {str(error).strip().splitlines()[0][:100]}")
-            function = task.loss
-            return function(*tensors)
-
-    return loss
+        return (self.compiled or self.eager)(*tensors)

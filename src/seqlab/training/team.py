@@ -33,6 +33,8 @@ class Team:
 
     def connect(self, device: torch.device) -> None:
         if self.size > 1 and not dist.is_initialized():
+            if device.type == "cuda":
+                torch.cuda.set_device(device)
             # Decisions travel by gloo even between GPUs, so that the CPU need not wait for them.
             dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             atexit.register(dist.destroy_process_group)

@@ -1,6 +1,5 @@
 """The web application: the page, the routes of the model's task, and the form of errors."""
 
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,6 +9,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from seqlab import __version__
 from seqlab.console import shorten
 from seqlab.errors import SeqlabError
 from seqlab.tasks.model import Model, parameters
@@ -22,7 +22,7 @@ from seqlab.web.worker import Worker
 
 def application(model: Model, worker: Worker) -> FastAPI:
     name = model.path.resolve().name
-    app = FastAPIOffline(title="seqlab", version=version("seqlab"), redoc_url=None)
+    app = FastAPIOffline(title="seqlab", version=__version__, redoc_url=None)
     app.add_middleware(Guard)
     for kind in (SeqlabError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, _explain)

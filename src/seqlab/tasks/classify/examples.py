@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from seqlab.config import Settings
 from seqlab.console import shorten
-from seqlab.data.split import hold_out, overlap_note, text_hash, twin_ids
+from seqlab.data.split import TwinRule, hold_out, overlap_note, text_hash, twin_ids
 from seqlab.data.text import fingerprint
 from seqlab.errors import SeqlabError
 from seqlab.tasks.classify.reading import Labelled, Reader
@@ -40,11 +40,13 @@ class Examples:
         return fingerprint(*(strings for part in parts for strings in (part.texts, part.labels)))
 
 
-def read_examples(sources: tuple[str, ...], settings: Settings) -> Examples:
+def read_examples(
+    sources: tuple[str, ...], settings: Settings, twins: TwinRule = "meaning"
+) -> Examples:
     reader = Reader(settings.encoding, settings.text, settings.label, settings.group)
     data = reader.read(sources, "train")
     notes = _merge_spellings(data)
-    data = _without_repeats(data, notes)
+    data = _without_repeats(data, notes, twins)
     counts = Counter(data.labels)
     classes = sorted(counts, key=lambda label: (-counts[label], label))
     if len(classes) == 1:
@@ -65,7 +67,7 @@ def read_examples(sources: tuple[str, ...], settings: Settings) -> Examples:
         )
 
     overlap, labels = None, np.array(data.labels, object)
-    keys = np.array([*map(text_hash, data.groups)] or twin_ids(data.texts))
+    keys = np.array([*map(text_hash, data.groups)] or twin_ids(data.texts, twins))
 
     def split(rows: np.ndarray, share: float, most: int) -> tuple[np.ndarray, Labelled]:
         mask = hold_out(keys[rows].tolist(), min(share, most / len(rows)), labels[rows].tolist())
@@ -123,7 +125,7 @@ def _merge_spellings(data: Labelled) -> list[str]:
     return notes[:10]
 
 
-def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:
+def _without_repeats(data: Labelled, notes: list[str], twins: TwinRule) -> Labelled:
     """One row for each text, unless its labels conflict: then their counts are evidence."""
     rows = defaultdict(list)
     for row, text in enumerate(data.texts):
@@ -138,7 +140,7 @@ def _without_repeats(data: Labelled, notes: list[str]) -> Labelled:
     if conflicts:
         notes.append(f"Texts with conflicting labels, all kept: {conflicts:,}.")
     if data.groups:  # a dropped row still ties its group to the others that have its text
-        data.groups = _linked(twin_ids(data.texts), data.groups)
+        data.groups = _linked(twin_ids(data.texts, twins), data.groups)
     return data.take(sorted(kept))
 
 

@@ -13,6 +13,7 @@ from seqlab import console
 from seqlab.data.batches import Passes, room_for_splits, rounded
 from seqlab.data.feed import Feed
 from seqlab.data.ngrams import narrowed
+from seqlab.data.split import twin_rule
 from seqlab.plan import Plan
 from seqlab.run import TABLES, Run
 from seqlab.tasks.classify import recipes, scoring
@@ -25,6 +26,7 @@ from seqlab.tasks.classify.reading import Labelled
 from seqlab.tasks.inherit import take_weights
 from seqlab.tasks.job import Request, TextJob
 from seqlab.tasks.model import Model
+from seqlab.training.device import Hardware
 from seqlab.training.history import History
 from seqlab.training.step import Batch
 
@@ -39,7 +41,8 @@ class ClassifyJob(TextJob):
         super().__init__(request)
         recipes.backbone(self.settings)
         self.blended = self.settings.model in (None, recipes.BLEND)
-        self.examples = examples = read_examples(request.sources, self.settings)
+        twins = twin_rule(request.saved_facts)
+        self.examples = examples = read_examples(request.sources, self.settings, twins)
         self.fingerprint, self.classes = examples.fingerprint, examples.classes
         saved = request.saved_plan(self.fingerprint)
         console.say(
@@ -60,6 +63,7 @@ class ClassifyJob(TextJob):
         self.facts = {
             "classes": self.classes,
             "blended": self.blended,
+            "twins": twins,
             "columns": [examples.reader.text, examples.reader.label],
             "baseline": self._fit_linear(work if self.settings.seconds else math.inf),
         }
@@ -81,11 +85,15 @@ class ClassifyJob(TextJob):
         self.plan = saved or self.request.finish(
             recipes.plan(settings, self.texts, self.tokenizer, work),
             lambda plan: self._passes(plan).steps,
+            used=["dropout"],
         )
         self.network = TextClassifier(self.plan, self.tokenizer.size, len(self.classes))
-        self.network.to(self.hardware.device)
         self.passes = self._passes(self.plan)
-        self.feed = Feed(self.texts.tokens, self.tokenizer, self.hardware.device)
+        self.place(self.hardware)
+
+    def place(self, hardware: Hardware) -> None:
+        super().place(hardware)
+        self.feed = Feed(self.texts.tokens, self.tokenizer, hardware.device)
 
     def _ids(self, data: Labelled) -> np.ndarray:
         index = {label: i for i, label in enumerate(self.classes)}
@@ -165,7 +173,7 @@ class ClassifyJob(TextJob):
     def reserve(self, validation_seconds: float) -> float:
         remaining = self.tuning_rows.lengths.sum() + self.scored_rows.lengths.sum()
         rate = validation_seconds / self.tuning_rows.lengths[self.probe].sum()
-        return min(2 * rate * remaining, 3 * self.request.allowance) + 0.3
+        return 2 * rate * remaining + 0.2
 
     def conclude(self, run: Run, history: History) -> dict[str, Any]:
         tuning = {"network": self.network.scores(self.tuning_rows)} | self.tuning_parts

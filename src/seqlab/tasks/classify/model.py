@@ -9,6 +9,7 @@ import numpy as np
 
 from seqlab import console
 from seqlab.config import Settings
+from seqlab.data.split import twin_rule
 from seqlab.data.table import read_parts
 from seqlab.data.text import TABLE_SUFFIXES, batches, line_batches, suffix
 from seqlab.errors import SeqlabError
@@ -123,7 +124,7 @@ class Classifier(Model):
 
     @staticmethod
     def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Examples:
-        return read_examples(sources, settings)
+        return read_examples(sources, settings, twin_rule(facts))
 
     def build(self) -> TextClassifier:
         return TextClassifier(self.plan, self.tokenizer.size, len(self.classes))

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from seqlab.console import say
 from seqlab.data.datasets import locate
+from seqlab.data.folders import find_files, subfolders
 from seqlab.data.table import Table, on_lines, read_table
 from seqlab.data.text import (
+    MAX_BYTES,
     TABLE_SUFFIXES,
-    find_files,
-    read_text,
-    show_first_line,
+    check_size,
+    read_texts,
     split_lines,
-    subfolders,
     suffix,
 )
 from seqlab.errors import SeqlabError
@@ -79,27 +79,24 @@ class Reader:
 
     def _from_folders(self, folders: list[Path]) -> Labelled:
         say("Reading a folder for each class, and a file for each text.")
-        examples, empty = Labelled(), 0
-        for folder in folders:
-            files = find_files([folder])
-            texts = [text for file in files if (text := read_text(file, self.encoding).strip())]
-            if texts and not examples:
-                show_first_line(files[0], texts[0], self.encoding)
-            examples.extend(Labelled(texts, [folder.absolute().name.strip()] * len(texts)))
-            empty += len(files) - len(texts)
-        if empty:
+        files = [(file, folder) for folder in folders for file in find_files([folder])]
+        texts = [text.strip() for text in read_texts([file for file, _ in files], self.encoding)]
+        labels = {folder: folder.absolute().name.strip() for folder in folders}
+        if empty := texts.count(""):
             say(f"Skipped {empty:,} empty files.")
-        return examples
+        examples = Labelled(texts, [labels[folder] for _, folder in files])
+        return examples.take([row for row, text in enumerate(texts) if text])
 
     def _from_files(self, paths: list[Path]) -> Labelled:
         found = find_files(paths, keep={".xlsx"})
         files = [file for file in found if file in paths or not _is_readme(file)]
+        if len(files) > 1:
+            check_size(files, MAX_BYTES)
         examples = Labelled()
         for file in filter(_is_table, files):
             examples.extend(self._from_table(file))
-        plain = {file: read_text(file, self.encoding) for file in files if not _is_table(file)}
-        for file in list(plain)[:1]:
-            show_first_line(file, plain[file], self.encoding)
+        others = [file for file in files if not _is_table(file)]
+        plain = dict(zip(others, read_texts(others, self.encoding), strict=True))
         for file, name in zip(plain, _class_names(list(plain)), strict=True):
             lines = split_lines(plain[file])
             filled = [line.strip() for line in lines if line.strip()]

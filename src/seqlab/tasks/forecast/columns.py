@@ -8,6 +8,7 @@ import numpy as np
 from seqlab.data.dates import (
     DAY,
     NOT_A_DATE,
+    DateOrder,
     Dates,
     looks_like_a_date,
     looks_like_dates,
@@ -71,8 +72,10 @@ def _numbered(table: Table) -> list[str]:
     return (named or [name for name in spare[:-1] if is_counter(table[name])])[:1]
 
 
-def times_of(table: Table, names: list[str], order: str | None) -> tuple[Dates, bool]:
-    """Each row's time, and whether it is a date or only a count."""
+def times_of(
+    table: Table, names: list[str], order: DateOrder, is_count: bool = False
+) -> tuple[Dates, bool]:
+    """Each row's time, and whether it is a date or only a count, as it was if `is_count`."""
     if not names:
         return Dates(np.arange(1, len(table.rows) + 1)), False
     if len(names) > 1:
@@ -84,7 +87,7 @@ def times_of(table: Table, names: list[str], order: str | None) -> tuple[Dates, 
     valid = whole != NOT_A_DATE
 
     def within(low: float, high: float) -> bool:
-        return low <= whole[valid].min() and whole[valid].max() < high
+        return not is_count and low <= whole[valid].min() and whole[valid].max() < high
 
     if any(within(1600 * scale, 2200 * scale) for scale in (1, 100, 10_000)):  # 2021, 20210301
         return read_dates([cell.partition(".")[0] for cell in cells], order, table.name), True
@@ -97,20 +100,20 @@ def times_of(table: Table, names: list[str], order: str | None) -> tuple[Dates, 
     return Dates(np.where(valid, seconds, NOT_A_DATE)), True
 
 
-def _from_parts(table: Table, names: list[str], order: str | None) -> Dates:
+def _from_parts(table: Table, names: list[str], order: DateOrder) -> Dates:
     by_part = {part_of(name): name for name in names}
     if looks_like_dates(table[names[0]]):
         by_part = {"date": names[0], "hour": names[1]}
     elif "year" not in by_part:
         by_part = dict(zip(PARTS, names, strict=False))  # taken in order: year, month, day...
     parts = {part: [c.removesuffix(".0") for c in table[name]] for part, name in by_part.items()}
-    cells, order = (parts["date"], order) if "date" in parts else (_spelt(parts), "ymd")
-    seconds = read_dates(cells, order, table.name).seconds
+    cells, order = (parts["date"], order) if "date" in parts else (_spelt(parts), DateOrder("ymd"))
+    seconds, _, chosen = read_dates(cells, order, table.name)
     for part, unit in (("hour", 3600), ("minute", 60)):
         if part in parts:
             added = np.array([_clock_seconds(cell, unit) for cell in parts[part]])
             seconds = np.where((seconds == NOT_A_DATE) | (added < 0), NOT_A_DATE, seconds + added)
-    return Dates(seconds)
+    return Dates(seconds, order=chosen if "date" in parts else None)
 
 
 def _spelt(parts: dict[str | None, list[str]]) -> list[str]:

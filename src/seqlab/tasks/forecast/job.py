@@ -17,6 +17,7 @@ from seqlab.tasks.forecast.reading import read_all
 from seqlab.tasks.forecast.simple import BASELINES, LINEAR
 from seqlab.tasks.forecast.windows import Origins, Scales, Series
 from seqlab.tasks.job import Job, Request
+from seqlab.training.device import Hardware
 from seqlab.training.history import History
 from seqlab.training.step import Batch
 
@@ -24,6 +25,7 @@ MOST_ORIGINS = 5_000_000
 WINDOWS_A_SECOND = 15_000  # in training, on hardware of speed 1
 # Nominal costs of a backtest on hardware of speed 1, which keep it within its allowance.
 SECONDS_A_WINDOW, SECONDS_A_VALUE = 5e-5, 6e-8
+VERDICT_SLOWDOWN = 2.5  # backtesting a window, against validating on it: 1.5 to 2.7 on ETTh1 and M4
 
 
 class ForecastJob(Job):
@@ -50,15 +52,13 @@ class ForecastJob(Job):
         self.plan = saved or request.finish(
             recipes.plan(settings, context, windows, work),
             lambda plan: max(1, windows // plan.batch),
+            used=[] if settings.model == LINEAR else ["dropout"],
         )
-        self.network = WindowForecaster(self.plan, horizon).to(self.hardware.device)
-        self.filled, self.scaled = (
-            torch.from_numpy(values).to(self.hardware.device)
-            for values in (self.series.filled, self.series.scaled)
-        )
+        self.network = WindowForecaster(self.plan, horizon)
+        self.place(self.hardware)
 
-        self.window_seconds = (SECONDS_A_WINDOW + horizon * SECONDS_A_VALUE) / self.hardware.speed
-        affordable = request.allowance / self.window_seconds
+        window_seconds = (SECONDS_A_WINDOW + horizon * SECONDS_A_VALUE) / self.hardware.speed
+        affordable = request.allowance / window_seconds
         self.probe = self.validation.spread(np.clip(affordable / 12, 256, 4096))
         self.tried = self.validation.spread(max(256, affordable / 2))
         self.scored = self.test.spread(max(256, 2 * affordable))
@@ -66,8 +66,15 @@ class ForecastJob(Job):
         self.facts = {
             "columns": panel.columns, "calendar": asdict(panel.calendar), "names": panel.names,
             "horizon": horizon, "season": self.season, "bounds": self.bounds,
-            "fitted_until": int(panel.ticks[val - 1]),
+            "fitted_until": int(panel.ticks[val - 1]), "conventions": asdict(panel.conventions),
         }  # fmt: skip
+
+    def place(self, hardware: Hardware) -> None:
+        super().place(hardware)
+        self.filled, self.scaled = (
+            torch.from_numpy(values).to(hardware.device)
+            for values in (self.series.filled, self.series.scaled)
+        )
 
     def _prepare_series(self, horizon: int) -> None:
         """Settle the season and the scales, from the training rows alone."""
@@ -158,7 +165,7 @@ class ForecastJob(Job):
 
     def reserve(self, validation_seconds: float) -> float:
         windows = self.tried.count + self.scored.count + 4 * self.probe.count
-        return windows * self.window_seconds + 0.2
+        return VERDICT_SLOWDOWN * validation_seconds * windows / self.probe.count + 0.2
 
     def conclude(self, run: Run, history: History) -> dict[str, Any]:
         series, predictors = self.series, self.predictors

@@ -11,15 +11,15 @@ import pandas as pd
 
 from seqlab import console
 from seqlab.config import Data, Settings, as_names, check_encoding
-from seqlab.errors import SeqlabError
+from seqlab.errors import SeqlabError, as_later_file
 from seqlab.files import refuse_existing, user_path
 from seqlab.tasks.forecast import backtest
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.network import WindowForecaster
 from seqlab.tasks.forecast.outlook import Outlook, look_ahead
-from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Intervals, Predictors
-from seqlab.tasks.forecast.reading import read_all, read_panel
+from seqlab.tasks.forecast.reading import read_all, read_later
 from seqlab.tasks.forecast.simple import BASELINES, LAST, TREND
 from seqlab.tasks.forecast.windows import Scales, Series
 from seqlab.tasks.model import Model, Scores
@@ -143,8 +143,18 @@ class Forecaster(Model):
         return read_all(sources, settings)
 
     def read(self, sources: tuple[str, ...], encoding: str | None) -> Panel:
-        settings = replace(self.settings, encoding=encoding, **self.facts["columns"])
-        return read_panel(sources, settings, Calendar(**self.facts["calendar"]))
+        settings, like = replace(self.settings, encoding=encoding), self.facts["calendar"]
+        with as_later_file():
+            return read_later(
+                sources, settings, self.facts["columns"], Calendar(**like), self.conventions
+            )
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        """Those of the training data, which is read again for a run that did not save them."""
+        if "conventions" in self.facts:
+            return Conventions(**self.facts["conventions"])
+        return panel.conventions if (panel := self.data) else Conventions()
 
     def _training_data(self) -> Panel:
         if (panel := self.data) is None:

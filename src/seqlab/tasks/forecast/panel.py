@@ -1,7 +1,7 @@
 """Series that share one regular calendar."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,25 @@ import pandas as pd
 from seqlab.console import shorten
 from seqlab.errors import SeqlabError
 from seqlab.tasks.forecast.calendar import Calendar
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a file spells its dates and numbers. A later file may be too short to show it."""
+
+    date_order: str | None = None
+    decimals: dict[str, str] = field(default_factory=dict)
+    """By column, as are the others."""
+    missing_codes: dict[str, list[float]] = field(default_factory=dict)
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    """The least and greatest true values, between which nothing is a code."""
+
+    def describe(self) -> list[str]:
+        first = {"dmy": "day", "mdy": "month", "ymd": "year"}.get(str(self.date_order))
+        notes = [f"Dates are read with the {first} first."] if first else []
+        if "comma" in self.decimals.values():
+            notes.append("Numbers are read with a decimal comma.")
+        return notes
 
 
 @dataclass(frozen=True)
@@ -22,6 +41,7 @@ class Panel:
     """The calendar's number for each period."""
     columns: dict[str, Any]
     """The `date`, `target` and `id` settings that would read the same columns again."""
+    conventions: Conventions = field(default_factory=Conventions)
     appended: int = 0
     """How many of the last periods came from --val."""
 

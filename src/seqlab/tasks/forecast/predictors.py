@@ -40,6 +40,7 @@ class Predictors:
         return max(self.network.straight.in_features, *map(len, self.matrices.values()))
 
     @torch.inference_mode()
+    @torch.autocast("cpu", enabled=False)  # a caller's bf16 would keep only three digits
     def __call__(self, past: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
         """The scaled forecasts of the named predictors or blends."""
         made = self.forecasts(torch.from_numpy(past), names)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,17 @@ import pandas as pd
 from seqlab.config import Frame, Settings
 from seqlab.console import say, shorten
 from seqlab.data.datasets import locate
-from seqlab.data.dates import DAY, NOT_A_DATE
-from seqlab.data.numbers import is_numeric, read_numbers
+from seqlab.data.dates import DAY, NOT_A_DATE, DateOrder, Dates
+from seqlab.data.numbers import check_magnitude, decimal_marks, is_numeric, read_numbers
 from seqlab.data.table import Table, on_lines, read_table
-from seqlab.errors import SeqlabError
+from seqlab.errors import NeedsFlag, SeqlabError
 from seqlab.tasks.forecast import columns, tidy
 from seqlab.tasks.forecast.calendar import Calendar, infer_calendar
-from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.panel import Conventions, Panel
 
 MOST_VALUES = 30_000_000  # series times periods
 FOOTER = 5  # rows at the end that may be notes
+T = TypeVar("T")
 
 
 def read_all(sources: tuple[str, ...], settings: Settings) -> Panel:
@@ -26,23 +28,52 @@ def read_all(sources: tuple[str, ...], settings: Settings) -> Panel:
     panel = read_panel(sources, settings)
     if not settings.val:
         return panel
-    later = read_panel(settings.val, replace(settings, **panel.columns), panel.calendar)
-    return panel.joined(later)
+    return panel.joined(
+        read_later(settings.val, settings, panel.columns, panel.calendar, panel.conventions)
+    )
 
 
-def read_panel(sources: tuple[str, ...], settings: Settings, like: Calendar | None = None) -> Panel:
-    """`like` is the calendar of the data that a model was trained on."""
+def read_later(
+    sources: tuple[str, ...],
+    settings: Settings,
+    chosen: dict[str, Any],
+    like: Calendar,
+    earlier: Conventions,
+) -> Panel:
+    """Read a file with the columns, calendar and conventions that were found in an earlier one."""
+    earlier = replace(earlier, date_order=settings.date_order or earlier.date_order)
+    if settings.decimal:
+        earlier = replace(earlier, decimals=dict.fromkeys(chosen["target"], settings.decimal))
+    # Those flags spoke of the earlier file, so they now settle only what this one leaves open.
+    settings = replace(settings, date_order=None, decimal=None, **chosen)
+    return read_panel(sources, settings, like, earlier)
+
+
+def read_panel(
+    sources: tuple[str, ...],
+    settings: Settings,
+    like: Calendar | None = None,
+    earlier: Conventions | None = None,
+) -> Panel:
+    earlier = earlier or Conventions()
     table, totals = columns.without_totals(_table(sources, settings))
     if totals:
         say(f"Skipped a total on {on_lines(totals)}.")
     date = columns.date_columns(table, settings.date)
-    table, times, dated, offset = _times(table, date, settings)
+    order = DateOrder(settings.date_order, earlier.date_order)
+    dates, dated = columns.times_of(
+        table, date, order, is_count=bool(like and like.unit == "count")
+    )
+    table, times, offset = _times(table, date, dates, settings)
     key = _series_column(table, times, date, settings)
     ids = table[key] if key else [""] * len(times)
     if key and not date:  # each series' last row is the newest
         before_last = pd.Series(ids).groupby(ids).cumcount(ascending=False).to_numpy()
         times = 1 + before_last.max() - before_last
-    targets, numbers = _numbers(table, settings, {*date, key})
+    targets, numbers, found = _numbers(table, settings, {*date, key}, earlier)
+    found = replace(found, date_order=dates.order)
+    for note in found.describe():
+        say(note)
     rows = pd.DataFrame(numbers, index=pd.MultiIndex.from_arrays([ids, times]))
 
     grid = np.unique(times)
@@ -56,7 +87,8 @@ def read_panel(sources: tuple[str, ...], settings: Settings, like: Calendar | No
         rows = tidy.one_row_a_time(rows, table, dated)
     calendar = replace(_calendar(grid, dated, like, table.name), utc_offset=offset)
     panel = _laid_out(rows, calendar, grid, absent_is_zero=settings.aggregate in ("sum", "count"))
-    return _trimmed(replace(panel, columns={"date": date, "target": targets, "id": key}))
+    chosen = {"date": date, "target": targets, "id": key}
+    return _trimmed(replace(panel, columns=chosen, conventions=found))
 
 
 def _table(sources: tuple[str, ...], settings: Settings) -> Table:
@@ -75,29 +107,49 @@ def _table(sources: tuple[str, ...], settings: Settings) -> Table:
 
 
 def _numbers(
-    table: Table, settings: Settings, taken: set[str | None]
-) -> tuple[list[str], dict[str, np.ndarray]]:
-    """The columns to forecast, and their values."""
+    table: Table, settings: Settings, taken: set[str | None], earlier: Conventions
+) -> tuple[list[str], dict[str, np.ndarray], Conventions]:
+    """The columns to forecast, their values, and how those were written."""
     if settings.aggregate == "count" and not settings.target:
-        return [], {"count": np.ones(len(table.rows))}
-    targets = columns.target_columns(table, settings.target, taken)
-    numbers = read_numbers(table, targets, settings.decimal, settings.missing)
-    return targets, {n: tidy.without_codes(numbers[n], n, settings) for n in targets}
+        return [], {"count": np.ones(len(table.rows))}, Conventions()
+    targets, numbers = columns.target_columns(table, settings.target, taken), {}
+    marks = _by_own_names(table, earlier.decimals)
+    found = Conventions(decimals=decimal_marks(table, targets, settings.decimal, marks))
+    earlier = Conventions(
+        missing_codes=_by_own_names(table, earlier.missing_codes),
+        ranges=_by_own_names(table, earlier.ranges),
+    )
+    for name in targets:
+        values = read_numbers(table, name, found.decimals.get(name, "point"), settings.missing)
+        if codes := tidy.missing_codes(values, name, settings, earlier):
+            found.missing_codes[name], values[np.isin(values, codes)] = codes, np.nan
+        if name in found.decimals and name in earlier.ranges:
+            check_magnitude(table, name, values, earlier.ranges[name])
+        if not np.isnan(values).all():
+            found.ranges[name] = [float(np.nanmin(values)), float(np.nanmax(values))]
+        numbers[name] = values
+    return targets, numbers, found
+
+
+def _by_own_names(table: Table, by_column: dict[str, T]) -> dict[str, T]:
+    """A later file may spell a column's name in another letter case."""
+    return {table.find(name) or name: value for name, value in by_column.items()}
 
 
 def _times(
-    table: Table, date: list[str], settings: Settings
-) -> tuple[Table, np.ndarray, bool, int | None]:
-    """The table less any footer, each row's time, whether those are dates, and their UTC offset."""
-    (times, offsets), dated = columns.times_of(table, date, settings.date_order)
+    table: Table, date: list[str], dates: Dates, settings: Settings
+) -> tuple[Table, np.ndarray, int | None]:
+    """The table less any footer, each row's time, and the UTC offset to show them at."""
+    times, offsets = dates.seconds, dates.offsets
     undated = np.flatnonzero(times == NOT_A_DATE)
     last = np.flatnonzero(times != NOT_A_DATE).max(initial=-1)
     for row in undated:
         cell = " ".join(table.rows[row][table.names.index(name)] for name in date).strip()
         if row < last or len(undated) > min(FOOTER, len(times) // 2) or cell[:1].isdigit():
-            raise SeqlabError(
+            raise NeedsFlag(
                 f"{table.name}, line {table.lines[row]}: {shorten(cell, 40)!r} in column "
-                f"{date[0]!r} is not a date like the others. Mend it, or choose with --date."
+                f"{date[0]!r} is not a date like the others.",
+                "Mend it, or choose with --date.",
             )
     if len(undated):
         say(
@@ -107,8 +159,8 @@ def _times(
     table, times = table.without(undated.tolist()), times[: last + 1]
     # With daily data or totals, the local date is what counts; otherwise the true instant is.
     if offsets is None or settings.freq or len(np.unique(times % DAY)) == 1:
-        return table, times, dated, None
-    return table, times - offsets[: last + 1], dated, int(offsets[times.argmax()])
+        return table, times, None
+    return table, times - offsets[: last + 1], int(offsets[times.argmax()])
 
 
 def _series_column(
@@ -135,9 +187,10 @@ def _calendar(times: np.ndarray, dated: bool, like: Calendar | None, name: str) 
     if calendar is None and len(times) <= 1:
         raise SeqlabError(f"{name} has {len(times)} dates, and a forecast needs a series of them.")
     if calendar is None:
-        raise SeqlabError(
-            f"The dates in {name} are not evenly spaced. To gather the rows into periods, give "
-            "--freq (such as h, D, W or M) and --aggregate (sum, mean, last or count)."
+        raise NeedsFlag(
+            f"The dates in {name} are not evenly spaced.",
+            "To gather the rows into periods, give --freq (such as h, D, W or M) and --aggregate "
+            "(sum, mean, last or count).",
         )
     if like is None:
         return calendar

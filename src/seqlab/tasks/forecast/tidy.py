@@ -9,7 +9,8 @@ from seqlab.config import Settings
 from seqlab.console import say
 from seqlab.data.dates import DAY, as_seconds
 from seqlab.data.table import Table, on_lines
-from seqlab.errors import SeqlabError
+from seqlab.errors import NeedsFlag, SeqlabError
+from seqlab.tasks.forecast.panel import Conventions
 
 SURE_CODE = re.compile(r"-(9{3,}(\.9+)?|32768|8{4,}|7{4,})")
 POSSIBLE_CODE = re.compile(r"-(99(\.9+)?|200|888|777)|9{3,}(\.9+)?|32767|65535")
@@ -20,24 +21,27 @@ PERIODS = {
 }  # fmt: skip
 
 
-def without_codes(values: np.ndarray, name: str, settings: Settings) -> np.ndarray:
-    """NaN in place of the --missing codes; or else of codes such as -999 far outside the rest."""
+def missing_codes(
+    values: np.ndarray, name: str, settings: Settings, earlier: Conventions
+) -> list[float]:
+    """Those of --missing; or else an earlier file's, and any such as -999 far outside the rest."""
     codes = [float(code) for code in settings.missing if re.fullmatch(r"-?\d+\.?\d*", code)]
     if not settings.missing:
-        distinct = np.unique(values[~np.isnan(values)])
+        codes = earlier.missing_codes.get(name, [])
+        distinct = np.setdiff1d(values[~np.isnan(values)], codes)
         # Among transactions, 999 or -200 is as likely to be a price or a refund.
         patterns = [SURE_CODE] if settings.aggregate else [SURE_CODE, POSSIBLE_CODE]
         extremes = np.unique([*distinct[:3], *distinct[-2:]])
         suspects = [x for x in extremes if any(p.fullmatch(f"{x:.10g}") for p in patterns)]
-        rest = np.setdiff1d(distinct, suspects)
-        codes = [code for code in suspects if len(rest) and _stands_apart(code, rest)]
+        known = earlier.ranges.get(name, [])
+        suspects = [x for x in suspects if not (known and known[0] <= x <= known[1])]
+        rest = np.union1d(np.setdiff1d(distinct, suspects), known)
+        codes = codes + [float(x) for x in suspects if len(rest) and _stands_apart(x, rest)]
     for code in codes:
         if count := np.count_nonzero(values == code):
-            say(
-                f"Column {name!r}: {code:g} is taken as missing, {count:,} times "
-                "(--missing none to keep it)."
-            )
-    return np.where(np.isin(values, codes), np.nan, values)
+            remedy = "" if earlier.ranges else " (--missing none to keep it)"
+            say(f"Column {name!r}: {code:g} is taken as missing, {count:,} times{remedy}.")
+    return codes
 
 
 def _stands_apart(code: float, rest: np.ndarray) -> bool:
@@ -66,10 +70,11 @@ def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFram
     if not is_clock_change.all():
         time = times[np.argmin(is_clock_change)]
         first, second, *_ = lines[repeated][times == time]
-        raise SeqlabError(
+        raise NeedsFlag(
             f"{table.name}: {_spelt(time) if dated else time} is on several rows (lines {first} "
-            f"and {second}). If they are different series, name their column with --id. To "
-            "combine them, give --aggregate sum or mean, and --freq."
+            f"and {second}).",
+            "If they are different series, name their column with --id. To combine them, give "
+            "--aggregate sum or mean, and --freq.",
         )
     if repeated.any():
         say("Averaged the hour that repeats when daylight saving ends.")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from seqlab.data.text import (
-    fingerprint,
-)
+from seqlab.data.split import TwinRule
+from seqlab.data.text import fingerprint
 from seqlab.data.tokenizer import alphabet_of
 from seqlab.tasks.generate.large import Large
 from seqlab.tasks.generate.layout import Layout
@@ -22,6 +21,7 @@ class Corpus:
     layout: Layout
     training: list[str]
     held_out: list[str]
+    twins: TwinRule
     notes: tuple[str, ...] = ()
     large: Large | None = None
     """If the text is too large for memory. `training` is then only an even sample of it."""

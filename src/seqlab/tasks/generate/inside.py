@@ -64,7 +64,7 @@ def read(writer: Writer, text: str) -> Reading:
         tokens,
         np.add.reduceat(nats, starts) / np.log(2),
         dict(zip(_attending_layers(network.backbone, len(maps)), attention, strict=True)),
-        outputs[0][0].cpu().numpy()[lasts],
+        outputs[0][0].float().cpu().numpy()[lasts],
     )
 
 

@@ -12,7 +12,8 @@ from seqlab.config import Sampling
 from seqlab.data.batches import room_for_splits, rounded
 from seqlab.data.feed import Feed
 from seqlab.data.tokenizer import BOUNDARY
-from seqlab.models import RECURRENT
+from seqlab.models import BUILT_IN, RECURRENT
+from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
 from seqlab.run import TABLES, Run
 from seqlab.tasks.generate import batches, recipes, verdict
@@ -26,6 +27,7 @@ from seqlab.tasks.generate.windows import Windows, encode
 from seqlab.tasks.generate.writer import Writer
 from seqlab.tasks.job import Request, TextJob, token_shares
 from seqlab.tasks.model import parameters
+from seqlab.training.device import Hardware
 from seqlab.training.history import History
 from seqlab.training.loop import CHECKS
 from seqlab.training.step import Batch
@@ -53,17 +55,23 @@ class GenerateJob(TextJob):
         )
         self._encode()
         self.plan = saved or self._plan(work)
-        self.network = LanguageModel(self.plan, self.tokenizer.size).to(self.hardware.device)
+        self.network = LanguageModel(self.plan, self.tokenizer.size)
+        if self.plan.shape.model not in BUILT_IN:
+            check_decoder(self.network.backbone)
         alphabet, start = self.facts["alphabet"], self.facts["start"]
         self.writer = Writer(self.network, self.tokenizer, alphabet, start, self.items)
         self.spans, context = self._spans(self.plan), self.plan.shape.context
-        self.feed = Feed(self.tokens, self.tokenizer, self.hardware.device)
+        self.place(self.hardware)
         if self.items and (cut := np.count_nonzero(self.texts.lengths > context + 1)):
             console.say(
                 f"{cut * corpus.whole['items'] // len(self.texts):,} items are longer than the "
                 f"context of {context} tokens, and are cut into pieces for training."
             )
         self._prepare_scoring(Scorer(self.tokenizer, corpus.layout, start))
+
+    def place(self, hardware: Hardware) -> None:
+        super().place(hardware)
+        self.feed = Feed(self.tokens, self.tokenizer, hardware.device)
 
     def _encode(self) -> None:
         """`tokens` is all the training text, and `texts` is that or else a sample of it."""
@@ -76,7 +84,8 @@ class GenerateJob(TextJob):
             "start": start,
             "alphabet": self.request.alphabet(corpus.whole["alphabet"]),
             "longest": corpus.whole["longest"],
-            "large": large and {"stride": large.stride, "digest": large.digest},
+            "large": large and {"size": large.size, "stride": large.stride, "digest": large.digest},
+            "twins": corpus.twins,
         }
         texts = subsample(corpus.training, corpus.layout, 500_000) if large else corpus.training
         self.texts = encode(texts, self.tokenizer, start, self.items)

@@ -110,7 +110,7 @@ class Large:
     def key(self) -> str:
         """Names the cache's entry, and changes with anything that would change its contents."""
         parts = self.digest, self.encoding, self.layout, self.held_out_share, self.stride
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+        return json.dumps([*parts, self.size])
 
     def _groups(self) -> Iterator[tuple[list[str], list[bool]]]:
         """Training texts, with whether each block among them begins a file."""
@@ -142,8 +142,8 @@ class Large:
 
         def write(path: Path) -> None:
             end = self.held_out_share + 1 / self.stride
-            with path.open("w") as file:
+            with path.open("w", encoding="ascii") as file:
                 file.writelines(json.dumps(b) + "\n" for b in self._all_blocks() if b[0] < end)
 
-        with cached("corpora", self.key, "blocks", write).open() as file:
+        with cached("corpora", self.key, "blocks", write).open(encoding="ascii") as file:
             yield from map(json.loads, file)

@@ -9,14 +9,15 @@ from typing import Any
 from seqlab.config import SharedSettings
 from seqlab.data.cache import cached
 from seqlab.data.datasets import locate, python_reference
+from seqlab.data.folders import find_files
+from seqlab.data.split import TwinRule, twin_rule
 from seqlab.data.text import (
     MAX_STREAMED_BYTES,
+    check_size,
     digest_of,
-    find_files,
     fingerprint,
-    read_text,
+    read_texts,
     show_first_line,
-    size_of,
     text_blocks,
 )
 from seqlab.errors import SeqlabError
@@ -40,14 +41,16 @@ def read_corpus(
     sources: Sequence[str], settings: SharedSettings, facts: dict[str, Any] | None = None
 ) -> Corpus:
     """With the `facts` of a run, the text is read in the way that it was for that run."""
-    files = find_files(locate(sources), most=MAX_STREAMED_BYTES)
-    if facts is None and (size := size_of(files)) > MOST_IN_MEMORY:
+    files, twins = find_files(locate(sources)), twin_rule(facts)
+    if facts is None and (size := check_size(files, MAX_STREAMED_BYTES)) > MOST_IN_MEMORY:
         stride = choose_stride(size, settings.seconds)
-        return _read_large(files, settings, stride, digest_of(files))
+        return _read_large(files, settings, twins, size, stride, digest_of(files))
     if facts and (large := facts.get("large")):
         if digest_of(files) != large["digest"]:
             raise SeqlabError("The data is not what the run was started on. Restore it.")
-        return _read_large(files, settings, **large)
+        # A run that did not save the size took a packed file to be a third of it.
+        guess = sum(f.stat().st_size * (3 if f.suffix.lower() == ".gz" else 1) for f in files)
+        return _read_large(files, settings, twins, **{"size": guess} | large)
     texts = read_texts(files, settings.encoding) if sources else [python_reference()]
     name = ", ".join(sources)
     if (found := sum(len(text.strip()) for text in texts)) < FEWEST_CHARACTERS:
@@ -60,19 +63,26 @@ def read_corpus(
     if settings.val:
         training = [item for items in by_file for item in items]
         held_out = read_items(settings.val, layout, settings.encoding, "val")
-        return noting_overlap(Corpus(layout, training, held_out))
+        return noting_overlap(Corpus(layout, training, held_out, twins))
     if layout == "prose":
-        return split_prose([text for text in texts if text])
-    corpus = split_items(by_file, layout)
+        return split_prose([text for text in texts if text], twins)
+    corpus = split_items(by_file, layout, twins)
     if corpus.held_out:
         return corpus
     if settings.lines or settings.records:
         raise SeqlabError(f"{name} has too few different items to hold any out. The minimum is 2.")
-    return split_prose([text for text in texts if text])  # one line, over and over
+    return split_prose([text for text in texts if text], twins)  # one line, over and over
 
 
-def _read_large(files: list[Path], settings: SharedSettings, stride: int, digest: str) -> Corpus:
-    encoding, size = settings.encoding, size_of(files)
+def _read_large(
+    files: list[Path],
+    settings: SharedSettings,
+    twins: TwinRule,
+    size: int,
+    stride: int,
+    digest: str,
+) -> Corpus:
+    encoding = settings.encoding
     some = files[:: 1 + len(files) // 50]
     heads = ["".join(islice(text_blocks(file, encoding, SEAMS["prose"]), 8)) for file in some]
     show_first_line(files[0], heads[0], encoding)
@@ -86,26 +96,22 @@ def _read_large(files: list[Path], settings: SharedSettings, stride: int, digest
         held_out, training = large.sample()
         if not all(any(map(str.strip, part)) for part in (training, given or held_out)):
             raise SeqlabError(f"{files[0]} has too little text among its blank space.")
-        wanted, known = set(keys_of(given or held_out, layout)), set[str]()
+        wanted, known = set(keys_of(given or held_out, layout, twins)), set[str]()
 
         def noting_twins(texts: list[str]) -> list[str]:
-            known.update(wanted.intersection(keys_of(texts, layout)))
+            known.update(wanted.intersection(keys_of(texts, layout, twins)))
             return texts
 
         survey = survey_of(map(noting_twins, large.parts()))
-        corpus = Corpus(layout, training, given or held_out)
+        corpus = Corpus(layout, training, given or held_out, twins)
         corpus = noting_overlap(corpus, known) if given else without_twins(corpus, known)
-        path.write_text(json.dumps([corpus.training, corpus.held_out, corpus.notes, survey]))
+        path.write_text(
+            json.dumps([corpus.training, corpus.held_out, corpus.notes, survey]), "ascii"
+        )
 
-    saved = cached("corpora", large.key, f"{fingerprint(given)[:16]}.json", write)
-    training, held_out, notes, survey = json.loads(saved.read_text())
-    return Corpus(layout, training, held_out, tuple(notes), large, survey)
-
-
-def read_texts(files: list[Path], encoding: str | None) -> list[str]:
-    texts = [read_text(file, encoding) for file in files]
-    show_first_line(files[0], texts[0], encoding)
-    return texts
+    saved = cached("corpora", large.key, f"{fingerprint(given, [twins])[:16]}.json", write)
+    training, held_out, notes, survey = json.loads(saved.read_bytes())
+    return Corpus(layout, training, held_out, twins, tuple(notes), large, survey)
 
 
 def read_items(
@@ -121,8 +127,8 @@ def read_items(
 
 def read_parts(sources: Sequence[str], layout: Layout, encoding: str | None) -> Iterable[list[str]]:
     """The same for a test set, which may be too large for memory, and so comes in parts."""
-    files = find_files(locate(sources, "test"), most=MAX_STREAMED_BYTES)
-    if (size := size_of(files)) > MOST_IN_MEMORY:
+    files = find_files(locate(sources, "test"))
+    if (size := check_size(files, MAX_STREAMED_BYTES)) > MOST_IN_MEMORY:
         return Large(files, encoding, layout, size, "", held_out_share=0, stride=1).parts()
     return [read_items(sources, layout, encoding, "test")]
 

@@ -9,8 +9,10 @@ from seqlab import console
 from seqlab.config import Search
 from seqlab.data.batches import Passes, Rows, by_length, room_for_splits, rounded
 from seqlab.data.feed import Feed
+from seqlab.data.split import twin_rule
 from seqlab.data.tokenizer import alphabet_of
 from seqlab.errors import SeqlabError
+from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
 from seqlab.run import Run
 from seqlab.tasks.job import Request, TextJob, token_shares
@@ -19,12 +21,14 @@ from seqlab.tasks.translate import recipes, scoring
 from seqlab.tasks.translate.network import Seq2Seq
 from seqlab.tasks.translate.pairs import Pair, read_split, references
 from seqlab.tasks.translate.search import Searcher, encode
+from seqlab.training.device import Hardware
 from seqlab.training.history import History
 from seqlab.training.step import Batch
 
 PROBE_TOKENS_A_SECOND = 1500  # of the allowance
 NEIGHBOURS_A_SECOND = 50_000
-VERDICT_COST = 22  # searching and scoring a token, against validating on it
+VERDICT_COST = 22  # searching and scoring a token, against a forward pass at the nominal rate
+VERDICT_SLOWDOWN = 12  # the same against a timed validation: 8 to 15 on Multi30k and CMUdict
 
 
 class TranslateJob(TextJob):
@@ -33,7 +37,8 @@ class TranslateJob(TextJob):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         recipes.backbone(self.settings)
-        self.pairs = pairs = read_split(request.sources, self.settings)
+        twins = twin_rule(request.saved_facts)
+        self.pairs = pairs = read_split(request.sources, self.settings, twins)
         self.fingerprint = pairs.fingerprint
         saved = request.saved_plan(self.fingerprint)
         console.say(
@@ -58,18 +63,24 @@ class TranslateJob(TextJob):
         self.plan = saved or request.finish(
             recipes.plan(self.settings, self.sources, self.targets, self.tokenizer, work),
             lambda plan: self._passes(plan).steps,
+            used=["heads"] if self.settings.attention else [],
         )
         self.passes, context = self._passes(self.plan), self.plan.shape.context
-        self.network = Seq2Seq(self.plan, self.tokenizer.size).to(self.hardware.device)
-        self.feeds = self._feeds(self.sources, self.targets)
+        self.network = Seq2Seq(self.plan, self.tokenizer.size)
+        check_decoder(self.network.decoder)
+        self.place(self.hardware)
         limits: dict[str, Any] = {
             "alphabet": request.alphabet(alphabet_of([target for _, target in pairs.training])),
             "longest": min(context, int(1.25 * self.sources.lengths.max()) + 4),
             "growth": float(np.quantile(self.targets.lengths / self.sources.lengths, 0.999)) * 1.2,
         }
         self.searcher = Searcher(self.network, self.tokenizer, **limits)
-        self.facts = {"columns": pairs.columns, "limits": limits}
+        self.facts = {"columns": pairs.columns, "limits": limits, "twins": twins}
         self._prepare_scoring()
+
+    def place(self, hardware: Hardware) -> None:
+        super().place(hardware)
+        self.feeds = self._feeds(self.sources, self.targets)
 
     def _prepare_scoring(self) -> None:
         """Choose as many held-out pairs as there is time to validate on, and to translate."""
@@ -79,8 +90,8 @@ class TranslateJob(TextJob):
         self.probe = self._encoded(pairs.held_out[::every], context)
         self.references = references(pairs.held_out)
         cost = VERDICT_COST * parameters(self.network) / (3 * recipes.PARAMETER_TOKENS_A_SECOND)
-        self.seconds_a_source = cost * self.targets.lengths.mean() / self.hardware.speed
-        count = 1.5 * request.allowance / self.seconds_a_source
+        seconds_a_source = cost * self.targets.lengths.mean() / self.hardware.speed
+        count = 1.5 * request.allowance / seconds_a_source
         every = max(1, round(len(self.references) / max(count, 100)))
         self.scored = dict(list(self.references.items())[::every])
 
@@ -144,7 +155,8 @@ class TranslateJob(TextJob):
         return f"seqlab translate {run} texts.txt"
 
     def reserve(self, validation_seconds: float) -> float:
-        return len(self.scored) * self.seconds_a_source + 0.5
+        sources = len(self.scored) / len(self.probe[0])
+        return VERDICT_SLOWDOWN * validation_seconds * sources + 0.3
 
     def conclude(self, run: Run, history: History) -> dict[str, Any]:
         search = Search()

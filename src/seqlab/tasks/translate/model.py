@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from seqlab.config import Search, Settings
+from seqlab.data.split import twin_rule
 from seqlab.data.text import batches, line_batches
 from seqlab.errors import SeqlabError
 from seqlab.models.attention import CrossAttention, attention_maps
@@ -79,7 +80,7 @@ class Translator(Model):
 
     @staticmethod
     def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Pairs:
-        return read_split(sources, settings)
+        return read_split(sources, settings, twin_rule(facts))
 
     def build(self) -> Seq2Seq:
         return Seq2Seq(self.plan, self.tokenizer.size)

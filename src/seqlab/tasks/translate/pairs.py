@@ -12,13 +12,12 @@ import numpy as np
 from seqlab.config import Settings
 from seqlab.console import say
 from seqlab.data.datasets import locate
-from seqlab.data.split import hold_out, overlap_note, twin_ids
+from seqlab.data.split import TwinRule, hold_out, overlap_note, twin_ids
 from seqlab.data.table import Table, on_lines, read_table
 from seqlab.data.text import (
     TABLE_SUFFIXES,
     fingerprint,
-    read_text,
-    show_first_line,
+    read_texts,
     split_lines,
     suffix,
 )
@@ -45,7 +44,7 @@ class Pairs:
         return fingerprint(*(map("\n".join, part) for part in (self.training, self.held_out)))
 
 
-def read_split(sources: tuple[str, ...], settings: Settings) -> Pairs:
+def read_split(sources: tuple[str, ...], settings: Settings, twins: TwinRule = "meaning") -> Pairs:
     named = settings.source, settings.target_column
     read, columns = read_pairs(sources, "train", named, settings.encoding)
     pairs = list(dict.fromkeys(read))
@@ -56,7 +55,7 @@ def read_split(sources: tuple[str, ...], settings: Settings) -> Pairs:
         held_out, _ = read_pairs(settings.val, "val", columns, settings.encoding, strict=False)
         note = overlap_note([source for source, _ in held_out], inputs, "sources")
         return Pairs(pairs, held_out, columns, note)
-    mask = hold_out(twin_ids(inputs), min(HELD_OUT_SHARE, MOST_HELD_OUT / len(pairs)))
+    mask = hold_out(twin_ids(inputs, twins), min(HELD_OUT_SHARE, MOST_HELD_OUT / len(pairs)))
     if not mask.any():
         raise SeqlabError("There are too few different sources to hold any out. The minimum is 2.")
     return Pairs(list(compress(pairs, ~mask)), list(compress(pairs, mask)), columns, None)
@@ -103,8 +102,7 @@ def references(pairs: Sequence[Pair]) -> dict[str, list[str]]:
 
 
 def _aligned(paths: list[Path], encoding: str | None) -> tuple[list[str], list[str]]:
-    texts = [read_text(path, encoding) for path in paths]
-    show_first_line(paths[0], texts[0], encoding)
+    texts = read_texts(paths, encoding)
     left, right = map(split_lines, texts)
     if len(left) != len(right):
         left, right = (split_lines(text.rstrip()) for text in texts)

@@ -15,7 +15,6 @@ from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.translate.pairs import Pair
 from seqlab.training.tuning import Pace
 
-CANNOT_DECODE = ("bigram", "attention", "multihead", "feedforward", "tcn")
 MOST_TOKENS = 512  # on either side of a training pair, unless --context says otherwise
 MOST_PASSES = 80
 PARAMETER_TOKENS_A_SECOND = 3.6e10  # in training, on hardware of speed 1
@@ -29,8 +28,6 @@ SIZES = [
 def backbone(settings: Settings) -> str:
     name = settings.model or "transformer"
     models.find(name)
-    if name in CANNOT_DECODE:
-        raise SeqlabError(f"{name} cannot translate. Choose transformer, rnn, gru or lstm.")
     if not settings.attention and name not in models.RECURRENT:
         raise SeqlabError(f"--no-attention is for rnn, gru and lstm, not {name}.")
     return name
