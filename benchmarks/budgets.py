@@ -1,10 +1,13 @@
 """Whether twice the time gives a better validation score, and what sharing the cores costs."""
 
-import json
+import itertools
+import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from harness import main, report, scored, shakespeare, trained
+from harness import SCRATCH, main, report, scored, timed, trained
 
 BUDGETS = (5, 10, 20, 40)
 
@@ -28,18 +31,40 @@ def forecast(seeds: range) -> None:
     doubling("etth1", "mse_scaled", seeds, "--horizon", 48)
 
 
-def crowded(seeds: range) -> None:
-    def stepping() -> float:
-        run = trained(shakespeare()[0], "--steps", 200, "--width", 96, "--layers", 4)["run"]
-        return json.loads((run / "results.json").read_text())["history"]["stepping_seconds"]
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        for _ in range(count):
+            process = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+            stack.enter_context(process)
+            stack.callback(process.kill)
+        yield
 
-    alone = stepping()
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
-        try:
-            print(f"with one core taken, training is {stepping() / alone:.1f} times slower")
-        finally:
-            other.kill()
+
+def crowded(seeds: range) -> None:
+    jobs = {"shakespeare": "nats_per_char", "sst2": "accuracy", "multi30k": "chrf", "etth1": "mase"}
+    for name, key in jobs.items():
+        with busy_processes(4):
+            runs = [trained(name, "--time", 30, "--seed", seed) for seed in seeds]
+        report(f"{name}, 30 s, beside four busy processes", runs, key)
+
+
+def library(seeds: range) -> None:
+    """What `seqlab.tune_process` gains."""
+    script = (
+        "import sys, seqlab; sys.argv[1] == 'tuned' and seqlab.tune_process();"
+        "model = seqlab.train(sys.argv[2], steps=200, quiet=True, out=sys.argv[3]);"
+        "print(model.history['stepping_seconds'])"
+    )
+    for name in ("shakespeare", "sst2", "multi30k", "etth1"):
+        runs = {"plain": [], "tuned": []}
+        for seed, kind in itertools.product(seeds, runs):
+            runs[kind].append(timed("-c", script, kind, name, SCRATCH / f"{name}-{kind}-{seed}"))
+        for kind, found in runs.items():
+            seconds = statistics.median(float(run.out) for run in found)
+            megabytes = statistics.median(run.megabytes for run in found)
+            print(f"{name}, {kind}: 200 steps in {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    main(classify, translate, forecast, crowded)
+    main(classify, translate, forecast, crowded, library)

@@ -82,6 +82,8 @@ def plain(plan: Plan, steps: int, train: str, val: str) -> dict[str, float]:
 def ours(plan: Plan, steps: int, seed: int, train: str, val: str) -> dict[str, float]:
     import seqlab
 
+    seqlab.tune_process()
+
     with tempfile.TemporaryDirectory() as out:
         options = {"model": plan.shape.model, "recipe": "classic", "steps": steps, "seed": seed}
         model = seqlab.train(train, val=val, out=out, quiet=True, **options)

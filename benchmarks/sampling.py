@@ -87,4 +87,5 @@ def streams(seeds: range) -> None:
 
 
 if __name__ == "__main__":
+    library.tune_process()
     main(start_up, streams)

@@ -158,5 +158,6 @@ def forecast(seeds: range) -> None:
 
 
 if __name__ == "__main__":
+    library.tune_process()
     print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     main(generate, classify, translate, forecast)

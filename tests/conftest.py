@@ -104,7 +104,9 @@ def program(name):
     """A program that .ci/run installs. Elsewhere, a test that needs a missing one is skipped."""
     if found := shutil.which(name):
         return found
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
+    (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(
+        f"{name} is not on the PATH"
+    )
 
 
 def command(*arguments, **options):

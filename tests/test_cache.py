@@ -84,8 +84,8 @@ def test_a_download_never_replaces_a_file(published, write):
 
 
 def test_a_download_stops_the_clock_and_shows_progress(published, cli, monkeypatch):
-    now, skipped, serve = time.monotonic, [], http.server.SimpleHTTPRequestHandler.do_GET
-    monkeypatch.setattr(time, "monotonic", lambda: now() + sum(skipped))
+    now, skipped, serve = time.perf_counter, [], http.server.SimpleHTTPRequestHandler.do_GET
+    monkeypatch.setattr(time, "perf_counter", lambda: now() + sum(skipped))
     monkeypatch.setattr(
         http.server.SimpleHTTPRequestHandler, "do_GET", lambda h: skipped.append(900) or serve(h)
     )

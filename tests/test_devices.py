@@ -189,7 +189,7 @@ def apple(monkeypatch):
         return gpu.fault(loss(job, tokens)) if gpu.used else loss(job, tokens)
 
     monkeypatch.setattr(GenerateJob, "loss", faulty)
-    monkeypatch.setattr(trial, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(trial, "MIN_SECONDS", 0)
     monkeypatch.setattr(launch, "has_mps", lambda: True)
     monkeypatch.setattr(

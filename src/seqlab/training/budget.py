@@ -12,21 +12,24 @@ MAX_RESERVE = 1 / 3  # of the time after starting up, however slow validation ha
 
 @dataclass
 class Clock:
-    """Seconds since the run began, counting those spent before an interruption."""
+    """Seconds since the run began, counting those spent before an interruption.
 
-    started: float = field(default_factory=time.monotonic)
+    Not by `time.monotonic`, which on Windows can tick more slowly than a step.
+    """
+
+    started: float = field(default_factory=time.perf_counter)
     earlier: float = 0.0
 
     def __call__(self) -> float:
-        return self.earlier + time.monotonic() - self.started
+        return self.earlier + time.perf_counter() - self.started
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        before = time.monotonic()
+        before = time.perf_counter()
         try:
             yield
         finally:
-            self.started += time.monotonic() - before
+            self.started += time.perf_counter() - before
 
 
 class Budget:

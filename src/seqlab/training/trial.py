@@ -85,7 +85,7 @@ def _step_seconds(task: Movable) -> float:
     task.network.train()
     times: list[float] = []
     while len(times) < 2 or (len(times) < 5 and sum(times[1:]) < 0.3):
-        before = time.monotonic()
+        before = time.perf_counter()
         stepper(0, 0.0).item()  # which waits for the device
-        times.append(time.monotonic() - before)
+        times.append(time.perf_counter() - before)
     return min(times)
