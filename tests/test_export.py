@@ -1,6 +1,7 @@
 """Each export, run by the real runtime."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,7 @@ GENERATORS = ["english-bpe", "english-char", "chinese-bpe", "chinese-char", "nam
 @pytest.mark.parametrize("name", GENERATORS)
 def test_transformers_gives_the_same_ids_logits_and_greedy_text(generators, cli, name):
     model, prompt = generators[name]
-    assert cli("export", model.path, "--format", "hf", "--out", "new/hf").out == "new/hf\n"
+    assert cli("export", model.path, "--format", "hf", "--out", "new/hf").out == f"new{os.sep}hf\n"
     tokenizer = transformers.AutoTokenizer.from_pretrained("new/hf")
     network = transformers.AutoModelForCausalLM.from_pretrained("new/hf")
     lead = [0] * model.writer.items

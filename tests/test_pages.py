@@ -19,8 +19,9 @@ FOLDER = '<b onclick="x">体育'
 
 @pytest.fixture(scope="module")
 def browser():
+    chromium = program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import openai
 import pytest
-from conftest import command, sales, served
+from conftest import command, posix_only, sales, served
 
 from seqlab.tasks.generate.writer import Draft
 
@@ -34,6 +34,7 @@ def complete(address):
         yield lambda **options: client.completions.create(model=model.id, **options)
 
 
+@posix_only
 def test_the_command_prints_its_address_and_stops_on_ctrl_c(writer, web, cli):
     with command("serve", writer.path, "--port", 0, text=True) as process:
         try:

@@ -1,5 +1,6 @@
 """The `seqlab` command."""
 
+import errno
 import gc
 import io
 import os
@@ -25,17 +26,22 @@ def main() -> None:
     try:
         app(sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader of the results, such as `head`, has all that it wants
-        pass
     except (SeqlabError, OSError) as error:
-        say(f"seqlab: {error}")
-        sys.exit(1)
+        if not _is_closed_pipe(error):  # whose reader, such as `head`, has all that it wants
+            say(f"seqlab: {error}")
+            sys.exit(1)
     except KeyboardInterrupt as interruption:
         say(str(interruption) or "Stopped.")
         sys.exit(INTERRUPTED)
     finally:
         _drop_unwritable_output()
         gc.freeze()  # or Python spends a quarter of a second sweeping PyTorch's objects at exit
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def _drop_unwritable_output() -> None:
