@@ -229,7 +229,7 @@ def _trimmed(panel: Panel) -> Panel:
     """Without empty series, or the periods after the last value; and with its gaps reported."""
     seen = ~np.isnan(panel.values)
     if not seen.any():
-        raise SeqlabError("The columns to forecast hold no numbers.")
+        raise SeqlabError("Every value in the columns to forecast is missing.")
     kept, end = seen.any(1), np.flatnonzero(seen.any(0))[-1] + 1
     if empty := ", ".join(compress(panel.names, ~kept)):
         say(f"Left out, since they have no values: {shorten(empty)}")
