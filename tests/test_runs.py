@@ -241,7 +241,7 @@ def test_every_damaged_file_of_every_task_gets_a_message(each_task, cli):
         file = Path(shutil.copytree(each_task.path, name), name)
         file.write_bytes(file.read_bytes()[:40])
         outcome = cli("eval", name, *each_task.manifest["data"])
-        assert outcome.code == 0 or f"{name} is missing or damaged" in outcome.err
+        assert outcome.code == 1 and f"{name} is missing or damaged" in outcome.err
         assert file.stat().st_size == 40
 
 

@@ -1,9 +1,11 @@
 """Runs that earlier releases saved must open, whole. Never make these folders again."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
-from conftest import ROOT, prose
+from conftest import ROOT, as_csv, numerals, prose, reviews, sales
 
 import seqlab
 
@@ -30,7 +32,8 @@ def test_each_task_gives_the_answers_that_it_gave(saved):
     first = prophet.forecast().iloc[0, 2:].tolist()
     assert first == pytest.approx([22.856033, 21.906078, 23.805988])
     for model in models:
-        assert model.verdict in model.results["verdict"] and model.evaluate()["baseline"]["name"]
+        written = json.loads(Path(saved, model.task, "results.json").read_bytes())
+        assert (model.verdict, model.evaluate()) == (written["verdict"], written["held_out"])
         assert seqlab.report(model).stat().st_size
 
 
@@ -41,3 +44,21 @@ def test_an_unfinished_run_resumes_and_a_finished_one_is_a_base(saved, write):
     base = seqlab.load(f"{saved}/generate")
     tuned = seqlab.train(book, init=base, steps=1, quiet=True)
     assert tuned.evaluate()["nats_per_char"] < 1.1 * base.evaluate()["nats_per_char"]
+
+
+INTERRUPTED = ROOT / "tests/saved_runs/format-2/interrupted"
+LOSSES = json.loads((INTERRUPTED / "losses.json").read_bytes())
+"""The validation loss after each step, when the release that saved them was not interrupted."""
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_every_kind_of_model_resumes_as_its_release_would_have_gone_on(write, name):
+    rows = enumerate(reviews(60, cues={"good": "lovely", "bad": "awful"}))
+    write("reviews.csv", as_csv((f"{text} -{i % 7}", label) for i, (text, label) in rows))
+    write("pairs.tsv", "\n".join(map("\t".join, numerals(200))))
+    write("book.txt", prose()), write("sales.csv", sales(200).to_csv(index=False))
+    shutil.copytree(INTERRUPTED / name, "run")
+    assert seqlab.load("run").history["step"] == 5
+    model = seqlab.train(out="run", resume=True, quiet=True, device="cpu")
+    losses = [check["held_out"] for check in model.history["checks"]]
+    assert losses == pytest.approx(LOSSES[name], rel=2e-4)

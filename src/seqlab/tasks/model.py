@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from torch import Tensor, nn
+from torch import nn
 
 from seqlab import console, models
 from seqlab.config import Data, Settings, as_names, check_encoding, flag
@@ -71,14 +71,13 @@ class Model(ABC):
                 f"{run.path / WEIGHTS} does not fit the model {name!r}. {advice}\n{error}"
             ) from error
         self.module.to(self.hardware.device).eval()
+        if run.has(RESULTS):
+            run.read_json(RESULTS)
+        self.tables = run.read_tensors(TABLES)[0] if run.has(TABLES) else {}
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return read_tokenizer(self.run)
-
-    @cached_property
-    def tables(self) -> dict[str, Tensor]:
-        return self.run.read_tensors(TABLES)[0]
 
     @property
     def results(self) -> dict[str, Any]:
