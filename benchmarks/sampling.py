@@ -1,7 +1,6 @@
 """How fast text comes: beside llama.cpp on the same weights, if `llama-bench` is on the PATH."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -13,8 +12,6 @@ from pathlib import Path
 from harness import SCRATCH, main, seqlab, trained
 
 import seqlab as library
-
-os.environ["SEQLAB_CACHE"] = str(SCRATCH / "cache")
 
 
 @cache
@@ -57,11 +54,8 @@ def streams(seeds: range) -> None:
         letters, tokens = len(text) / seconds, len(model.tokenizer.encode(text)) / seconds
         print(f"{label}: {letters:.0f} characters/s, {tokens:.0f} tokens/s, {seconds:.1f} s")
 
-    rate("one stream, in PyTorch", 1, 2000)
-    rate("64 streams, in PyTorch", 64, 1000)
-    rate("one stream, tracing its graph", 1, 20_000, repeats=1)
-    rate("one stream, with the graph", 1, 20_000)
-    rate("64 streams, with the graph", 64, 1000)
+    rate("one stream", 1, 2000)
+    rate("64 streams", 64, 1000)
     if shutil.which("llama-bench"):
         file = library.export(model, "gguf", SCRATCH / "model.gguf")
         half = str(model.plan.shape.context // 2)  # the cache is between half full and full

@@ -16,7 +16,6 @@ import seqlab
 from seqlab import SeqlabError
 from seqlab.config import Sampling
 from seqlab.data.batches import Rows
-from seqlab.decoding import graph
 from seqlab.decoding.sampling import Continuations, draw
 from seqlab.models.attention import appended
 from seqlab.tasks.generate import ngram
@@ -206,21 +205,6 @@ def test_a_cache_that_grows_in_place_can_still_be_branched():
     branches = [appended(trunk, new[1]), appended(trunk, new[2])]
     for branch, last in zip(branches, new[1:], strict=True):
         assert torch.equal(branch, torch.cat([past, new[0], last], dim=2))
-
-
-@pytest.mark.parametrize("name", ["hybrid", "gpt", "lstm"])
-def test_a_cached_graph_writes_what_the_network_does(book, monkeypatch, name):
-    model = seqlab.train(book, model=name, steps=30, context=16, **TINY)
-    options = [{"length": 1200, "seed": 0}, {"length": 300, "seed": 0, "n": 5, "stop": "."}]
-    expected = [model.samples("The", **given) for given in options]
-    monkeypatch.setattr(graph, "WORTH_TRACING", 1000)
-    assert [model.samples("The", **given) for given in options] == expected
-    monkeypatch.setattr(graph, "trace", None)
-    again = seqlab.load(model.path, "cpu")
-    assert again.samples("The", **options[0]) == expected[0] and again.writer.shortcuts.loaded
-    monkeypatch.setattr(graph, "WORTH_TRACING", 10_000)
-    again.module.embedding.weight.data *= -1
-    assert again.samples("The", **options[0]) != expected[0]
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.integers(1, 9), st.booleans())

@@ -1,4 +1,4 @@
-"""What is slow to work out from a large text or a model, kept in the user's cache folder."""
+"""What is slow to work out from a large text, kept in the user's cache folder."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ import seqlab
 from seqlab.errors import SeqlabError
 from seqlab.files import atomic_write, remove_folder, user_path
 
-KEPT = {"corpora": 4, "graphs": 16, "archives": 4}  # the most recently used entries on each shelf
+KEPT = {"corpora": 4, "archives": 4}  # the most recently used entries on each shelf
 # The cache may be any folder of the user's, so only what is named like this is ever evicted.
 ENTRY_NAME = re.compile(r"seqlab-[0-9a-f]{32}")
 
@@ -23,10 +23,6 @@ def root() -> Path:
     from platformdirs import user_cache_path
 
     return user_path(os.environ.get("SEQLAB_CACHE") or user_cache_path("seqlab")).absolute()
-
-
-def has(shelf: str, key: str, name: str) -> bool:
-    return os.path.exists(_entry(shelf, key) / name)  # noqa: PTH110 (False if it may not be read)
 
 
 def cached(shelf: str, key: str, name: str, make: Callable[[Path], object]) -> Path:

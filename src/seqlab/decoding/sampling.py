@@ -3,7 +3,6 @@
 The drawing is in NumPy, whose calls on one short row cost a fraction of PyTorch's.
 """
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -29,10 +28,6 @@ class Predictor(Protocol):
     def features(self, tokens: Tensor, state: State = None) -> tuple[Tensor, State]: ...
 
     def logits(self, x: Tensor) -> Tensor: ...
-
-
-Step = Callable[[np.ndarray, State], tuple[np.ndarray, State]]
-"""From tokens (batch, time) and a state, the next token's logits and the new state."""
 
 
 def chances(logits: np.ndarray, settings: Sampling) -> np.ndarray:
@@ -74,24 +69,17 @@ def _pick(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 class Continuations:
-    """Several continuations of one prompt. `logits` holds the odds of each one's next token.
+    """Several continuations of one prompt. `logits` are those of each one's next token."""
 
-    `shortcut` is a quicker way to go on from a state by one token.
-    """
-
-    def __init__(
-        self, network: Predictor, prompt: list[int], count: int, shortcut: Step | None = None
-    ) -> None:
+    def __init__(self, network: Predictor, prompt: list[int], count: int) -> None:
         self.network, backbone = network, network.backbone
         self.limit = backbone.shape.context if backbone.bounded else None
         self.state: State = None
         self.cached = np.empty((1, 0), np.int64)  # the tokens in a bounded state
-        self.step: Step = self._forward
         tokens = np.array([prompt[-self.limit if self.limit else 0 :]], np.int64)
         for start in range(0, tokens.size, PROMPT_CHUNK):
             self.extend(tokens[:, start : start + PROMPT_CHUNK])
         self.keep([0] * count)
-        self.step = shortcut or self._forward
 
     def extend(self, tokens: np.ndarray) -> None:
         """Append (batch, time) tokens."""
@@ -101,7 +89,7 @@ class Continuations:
                 self.cached = self.cached[:, -max(1, self.limit // 2) :]
                 self.logits, self.state = self._forward(self.cached, None)
                 return
-        self.logits, self.state = self.step(tokens, self.state)
+        self.logits, self.state = self._forward(tokens, self.state)
 
     @torch.inference_mode()
     def keep(self, rows: list[int]) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from seqlab.data.tokenizer import BOUNDARY
 from seqlab.errors import SeqlabError
-from seqlab.models.tracing import trace
+from seqlab.exports.tracing import trace
 
 Graph = tuple[onnx.ModelProto, dict[str, Any]]
 """A graph, and the facts that go with it."""

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 from torch import Tensor, nn
 
 from seqlab.plan import Shape
@@ -51,8 +50,6 @@ def select(state: State, rows: Tensor) -> State:
     """The state of the given batch rows, to reorder beams or drop finished samples."""
     if isinstance(state, Tensor):
         return state.index_select(0, rows)
-    if isinstance(state, np.ndarray):
-        return state[rows.numpy()]
     if isinstance(state, list | tuple):
         return tuple(select(part, rows) for part in state)
     return state

@@ -20,8 +20,6 @@ VISIBLE = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥"})
 
 
 def _generate(app: FastAPI, model: Any, worker: Worker) -> None:
-    model.writer.shortcuts.may_trace = False  # every other client would wait for it
-
     @app.post("/api/generate", response_model=schemas.Samples)
     async def generate(body: schemas.Prompt, request: Request) -> Any:
         """Each sample is the prompt and its continuation."""

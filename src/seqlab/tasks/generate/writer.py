@@ -8,8 +8,7 @@ import numpy as np
 
 from seqlab.config import Sampling
 from seqlab.data.tokenizer import BOUNDARY, Decoder, Tokenizer
-from seqlab.decoding.graph import Shortcuts
-from seqlab.decoding.sampling import Continuations, Step, draw
+from seqlab.decoding.sampling import Continuations, draw
 from seqlab.tasks.generate.network import LanguageModel
 
 SAMPLES_AT_ONCE = 256
@@ -81,11 +80,9 @@ class Writer:
     ) -> Iterator[tuple[int, str]]:
         """Fill in the drafts, giving each token's text, if any, with the number of its draft."""
         waiting = [(i, draft) for i, draft in enumerate(drafts) if not draft.finished]
-        length = min(drafts[0].room, 3 * drafts[0].most_tokens)
-        shortcut = None if self.items else self.shortcuts.for_samples(len(drafts), length)
         for first in range(0, len(waiting), SAMPLES_AT_ONCE):
             going = waiting[first : first + SAMPLES_AT_ONCE]
-            batch, logits = self.begin(prompt, len(going), shortcut)
+            batch, logits = self.begin(prompt, len(going))
             while True:
                 tokens = draw(logits, settings, rng)
                 for (number, draft), token in zip(going, tokens.tolist(), strict=True):
@@ -99,11 +96,9 @@ class Writer:
                 batch.extend(tokens[:, None])
                 logits = batch.logits + self.bars
 
-    def begin(
-        self, prompt: str, count: int, shortcut: Step | None = None
-    ) -> tuple[Continuations, np.ndarray]:
+    def begin(self, prompt: str, count: int) -> tuple[Continuations, np.ndarray]:
         """Read a prompt, and give the logits of the tokens that may come first."""
-        batch = Continuations(self.network, self.prompt_ids(prompt), count, shortcut)
+        batch = Continuations(self.network, self.prompt_ids(prompt), count)
         logits = batch.logits + self.bars
         if not prompt:  # an item is never empty
             logits[:, BOUNDARY] = -np.inf
@@ -125,7 +120,3 @@ class Writer:
         bars = np.zeros(self.tokenizer.size, np.float32)
         bars[self.banned] = -np.inf
         return bars
-
-    @cached_property
-    def shortcuts(self) -> Shortcuts:
-        return Shortcuts(self.network)

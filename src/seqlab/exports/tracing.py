@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seqlab.models.base import State
 from seqlab.models.recurrent import Cells
 
 OPSET = 18
@@ -65,18 +64,16 @@ class _CellsOperator(nn.Module):
         )
         self.w, self.u, self.bias = map(nn.Parameter, (w, u, torch.cat(biases, dim=1)))
 
-    def forward(self, x: Tensor, state: State = None) -> tuple[Tensor, State]:
-        (batch, time, _), is_lstm = x.shape, self.operator == "LSTM"
-        before = (
-            [] if state is None else [None, *(s[None] for s in (state if is_lstm else [state]))]
-        )
-        shapes = [(time, 1, batch, self.hidden), *[(1, batch, self.hidden)] * (1 + is_lstm)]
+    def forward(self, x: Tensor, state: None = None) -> tuple[Tensor, None]:
+        """An exported graph reads each sequence whole, so it takes and gives no state."""
+        batch, time, _ = x.shape
         options = {"linear_before_reset": 1} if self.operator == "GRU" else {}
-        y, *after = torch.onnx.ops.symbolic_multi_out(
-            self.operator, [x.transpose(0, 1), self.w, self.u, self.bias, *before],
-            {"hidden_size": self.hidden, **options}, dtypes=[x.dtype] * len(shapes), shapes=shapes,
+        y = torch.onnx.ops.symbolic(
+            self.operator, [x.transpose(0, 1), self.w, self.u, self.bias],
+            {"hidden_size": self.hidden, **options}, dtype=x.dtype,
+            shape=(time, 1, batch, self.hidden),
         )  # fmt: skip
-        return y[:, 0].transpose(0, 1), (after[0][0], after[1][0]) if is_lstm else after[0][0]
+        return y[:, 0].transpose(0, 1), None
 
 
 @contextmanager
