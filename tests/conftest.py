@@ -218,7 +218,7 @@ def trained(writer, namer, judge, speller, prophet):
 
 @pytest.fixture(params=["generate", "items", "classify", "translate", "forecast"])
 def each_task(request, trained):
-    """A trained model of each task, whose data is in `manifest["data"]`."""
+    """A trained model of each task, whose data is in `manifest.data`."""
     return trained[request.param]
 
 

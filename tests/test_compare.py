@@ -147,7 +147,7 @@ def test_a_backbone_that_could_only_mislead_is_refused(book, speller):
             return x.cumsum(1), None
 
     for backbone, data, task, message in [
-        (Plain, speller.manifest["data"], "translate", "ignores `memory`"),
+        (Plain, speller.manifest.data, "translate", "ignores `memory`"),
         (Peeking, book, "generate", "see those after it"),
         (Forgetful, book, "generate", "from its `state`"),
     ]:
@@ -175,8 +175,8 @@ def test_an_unused_size_is_refused_and_never_recorded(book, speller, prophet):
     with pytest.raises(SeqlabError, match="--layers would change nothing in --model block"):
         seqlab.train(book, model="block", layers=4)
     with pytest.raises(SeqlabError, match="--width would change nothing in --model linear"):
-        seqlab.train(prophet.manifest["data"], task="forecast", model="linear", width=8)
+        seqlab.train(prophet.manifest.data, task="forecast", model="linear", width=8)
     options = {"task": "translate", "steps": 1, "quiet": True}
-    block = seqlab.train(speller.manifest["data"], model="block", **options)
+    block = seqlab.train(speller.manifest.data, model="block", **options)
     assert block.plan.shape.layers == len(block.module.encoder.blocks) == 1
-    assert seqlab.train(speller.manifest["data"], model="gru", heads=2, **options).results
+    assert seqlab.train(speller.manifest.data, model="gru", heads=2, **options).results

@@ -21,7 +21,7 @@ from seqlab.training.team import Team
 
 def stepper(model, hardware, **options):
     settings = Settings(task=model.task, steps=5000, dropout=0.1, compile=False, **options)
-    job = tasks.job_class(model.task)(Request(tuple(model.manifest["data"]), settings, hardware))
+    job = tasks.job_class(model.task)(Request(tuple(model.manifest.data), settings, hardware))
     return Stepper(job, Team(), seed=0, pieces=2)
 
 
@@ -94,7 +94,7 @@ def test_with_no_compiler_it_stays_eager(book):
 
 
 def test_gpu_runs_open_on_the_cpu(gpu, each_task):
-    data, key = each_task.manifest["data"], each_task.headline[0]
+    data, key = each_task.manifest.data, each_task.headline[0]
     model = seqlab.train(data, task=each_task.task, steps=100, **TINY | {"device": gpu})
     on_cpu = seqlab.load(model.path, "cpu").evaluate(data)[key]
     assert on_cpu == pytest.approx(model.evaluate(data)[key], rel=0.05)

@@ -131,7 +131,7 @@ def test_generators_as_onnx(book, name):
 @pytest.mark.parametrize("name", ["hybrid", "tcn", "lstm"])
 def test_classifiers_as_onnx(judge, name):
     options = TINY | {"task": "classify", "model": name, "steps": 30, "context": 8}
-    model = seqlab.train(judge.manifest["data"], **options | {"layers": 1 + (name == "hybrid")})
+    model = seqlab.train(judge.manifest.data, **options | {"layers": 1 + (name == "hybrid")})
     run = exported(model)
     for batch, length in [(1, 1), (4, 5), (1, 8), (3, 16), (2, 203)]:
         tokens = ragged(model, batch, length)
@@ -144,7 +144,7 @@ def test_classifiers_as_onnx(judge, name):
 def test_translators_as_onnx(speller, options):
     model = speller
     if options:
-        model = seqlab.train(speller.manifest["data"], task="translate", steps=8, **TINY | options)
+        model = seqlab.train(speller.manifest.data, task="translate", steps=8, **TINY | options)
     run, context = exported(model), model.plan.shape.context
     for batch, read, written in [(1, 1, 1), (4, 5, 5), (2, context, 3), (2, 2, context)]:
         source, target = ragged(model, batch, read), ragged(model, batch, written)

@@ -37,7 +37,7 @@ assert state() != before and ("mallopt" in opened or sys.platform != "linux")
 def test_the_library_leaves_its_process_as_it_was(judge, monkeypatch):
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         monkeypatch.delenv(name, raising=False)  # the command, run in this process, has set them
-    subprocess.run([sys.executable, "-c", HOST, *judge.manifest["data"]], check=True)
+    subprocess.run([sys.executable, "-c", HOST, *judge.manifest.data], check=True)
 
 
 @contextmanager
@@ -71,7 +71,7 @@ def answer(model):
 @pytest.mark.parametrize("mode", MODES)
 def test_the_callers_torch_settings_change_nothing(each_task, mode):
     options = TINY | {"task": each_task.task, "steps": 4}
-    data, key = each_task.manifest["data"], each_task.headline[0]
+    data, key = each_task.manifest.data, each_task.headline[0]
     plain = seqlab.train(data, **options)
     with MODES[mode]():
         model = seqlab.train(data, **options)

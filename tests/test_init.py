@@ -40,7 +40,7 @@ def test_old_tokens_keep_their_meaning_and_new_ones_are_learned(write, options):
 
 
 def test_every_task_starts_where_its_base_ended(each_task):
-    tuned = seqlab.train(each_task.manifest["data"], init=each_task, steps=1, lr=1e-9, quiet=True)
+    tuned = seqlab.train(each_task.manifest.data, init=each_task, steps=1, lr=1e-9, quiet=True)
     for name, weight in each_task.module.state_dict().items():
         torch.testing.assert_close(tuned.module.state_dict()[name][: len(weight)], weight)
 

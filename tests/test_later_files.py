@@ -77,7 +77,7 @@ def test_step_numbers_do_not_turn_into_years(train, write):
 
 def test_a_run_that_saved_no_conventions_finds_them_in_its_data(train, write):
     model = train(table(DAYS, [f"1.{500 + i % 7},5" for i in range(200)]))
-    del model.manifest["facts"]["conventions"]
+    del model.manifest.meta["conventions"]
     (model.path / "run.json").write_text(json.dumps(model.manifest), "utf-8")
     later = write("new.csv", table(LATER, ["1.650"] * 10))
     assert values_read(seqlab.load(model.path), later) == [1650] * 10

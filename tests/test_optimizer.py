@@ -73,7 +73,7 @@ def test_a_token_moves_with_those_that_are_spelt_like_it():
     words = ["walking", "talking", "Walking", "zebra"]
     tokenizer = Tokenizer.train("word", [" ".join(words * 2)], 10)
     ids, embedding = tokenizer.encode(" ".join(words)).tolist(), nn.Embedding(tokenizer.size, 4)
-    groups = {embedding.weight: torch.from_numpy(spelling.families(tokenizer, spelling.AS_INPUT))}
+    groups = {"weight": torch.from_numpy(spelling.families(tokenizer, spelling.AS_INPUT))}
     settings = Optimization(embedding_lr=1, weight_decay=0, families=0.4)
     before, optimizer = (
         embedding.weight.detach().clone(),

@@ -98,7 +98,7 @@ def test_a_comparison_is_shown_side_by_side(page, book, cli, judge):
 def test_a_report_on_a_run_whose_data_is_gone(each_task):
     model = each_task
     manifest = Path(shutil.copytree(model.path, "run"), "run.json")
-    manifest.write_text(manifest.read_text().replace(model.manifest["data"][0], "gone"))
+    manifest.write_text(manifest.read_text().replace(model.manifest.data[0], "gone"))
     html = seqlab.report("run").read_text("utf-8")
     assert "is gone" in html or "has moved" in html
     assert ("quotes the data" in html) == (model.task == "generate")

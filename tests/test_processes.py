@@ -59,7 +59,7 @@ def assert_alike(first, second):
     "each_task", ["generate", "classify", "translate", "forecast"], indirect=True
 )
 def test_two_processes_and_accumulation_match_one_doubled_batch(each_task):
-    data = each_task.manifest["data"]
+    data = each_task.manifest.data
     options = OPTIONS | {"task": each_task.task, "model": "hybrid"}
     out, err = torchrun(*data, *flags(**options, batch=6)).communicate()
     assert err.count("Saved in") == 1 and len(list(Path("runs").iterdir())) == 1, err

@@ -11,7 +11,7 @@ from conftest import TINY, as_csv, assert_same_weights, ctrl_c, reviews, sales
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
-from seqlab.run import Run
+from seqlab.run.folder import Run
 from seqlab.tasks.generate.job import GenerateJob
 
 NEW = TINY | {"steps": 6, "seed": 1, "out": "run", "overwrite": True}
@@ -108,7 +108,7 @@ def answers(model):
         "translate": lambda: model.translate("305"),
         "forecast": lambda: [model.forecast(data).to_csv() for data in (None, sales(620))],
     }
-    return ask[model.task](), model.verdict, model.history, model.evaluate(model.manifest["data"])
+    return ask[model.task](), model.verdict, model.history, model.evaluate(model.manifest.data)
 
 
 def test_a_loaded_model_never_changes(each_task, write, monkeypatch):
@@ -118,5 +118,5 @@ def test_a_loaded_model_never_changes(each_task, write, monkeypatch):
     monkeypatch.chdir(write("elsewhere/file", "").parent)
     assert answers(model) == answers(each_task) and model.path.is_dir()
     assert model.verdict.split("\n")[-1][:12] in seqlab.report(model).read_text("utf-8")
-    tuned = seqlab.train(model.manifest["data"], init=model, steps=1, quiet=True)
+    tuned = seqlab.train(model.manifest.data, init=model, steps=1, quiet=True)
     assert tuned.task == model.task

@@ -30,7 +30,7 @@ from hypothesis import strategies as st
 
 import seqlab
 from seqlab import Interrupted, SeqlabError, models
-from seqlab.run import Run
+from seqlab.run.folder import Run
 from seqlab.tasks.generate.job import GenerateJob
 from seqlab.training.budget import Budget, Clock
 
@@ -83,7 +83,7 @@ def test_resume_refuses_a_default_that_the_run_did_not_have(book, cli, at_step):
 
 
 def test_resume_checks_the_data_of_a_finished_run(each_task, write):
-    [data] = map(Path, each_task.manifest["data"])
+    [data] = map(Path, each_task.manifest.data)
     moved = write(f"moved/{data.name}", data.read_bytes())
     assert seqlab.train(moved, out=each_task.path, resume=True, quiet=True).results
     moved.write_bytes(b"\n".join(data.read_bytes().split(b"\n")[:-30]))
@@ -240,7 +240,7 @@ def test_every_damaged_file_of_every_task_gets_a_message(each_task, cli):
     for name in (file.name for file in each_task.path.glob("[a-z]*") if file.suffix != ".jsonl"):
         file = Path(shutil.copytree(each_task.path, name), name)
         file.write_bytes(file.read_bytes()[:40])
-        outcome = cli("eval", name, *each_task.manifest["data"])
+        outcome = cli("eval", name, *each_task.manifest.data)
         assert outcome.code == 1 and f"{name} is missing or damaged" in outcome.err
         assert file.stat().st_size == 40
 

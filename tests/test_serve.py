@@ -77,7 +77,7 @@ def test_the_other_tasks_give_what_the_library_does(judge, speller, prophet, web
             expected = prophet.forecast(data)
             assert [row["date"] for row in rows] == expected["date"].astype(str).tolist()
             assert [row["upper"] for row in rows] == pytest.approx(expected["upper"].tolist())
-        a_path = web.post(f"{address}/api/forecast", json={"csv": prophet.manifest["data"][0]})
+        a_path = web.post(f"{address}/api/forecast", json={"csv": prophet.manifest.data[0]})
         assert a_path.status_code == 400 and "data.csv" not in a_path.text
 
 

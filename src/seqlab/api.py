@@ -10,7 +10,7 @@ from seqlab.comparison import Comparison
 from seqlab.config import Data, Settings, SharedSettings, as_names
 from seqlab.errors import SeqlabError
 from seqlab.launch import completed, download, name_for, run_training
-from seqlab.run import new_folder
+from seqlab.run.folder import new_folder
 from seqlab.tasks import load, model_of
 from seqlab.tasks.model import Model
 from seqlab.training.budget import Clock

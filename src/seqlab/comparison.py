@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from seqlab import console
 from seqlab.errors import SeqlabError
-from seqlab.run import FORMAT, Run
+from seqlab.run.folder import Run
+from seqlab.run.manifest import FORMAT
 from seqlab.tasks.model import Model, Scores
 
 SUMMARY, PLOT = "comparison.json", "curves.png"

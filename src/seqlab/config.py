@@ -48,7 +48,7 @@ class Options:
     @property
     def given(self) -> set[str]:
         """The settings that the caller named, even where they named the default."""
-        return {name for name in vars(self)["_given"] if getattr(self, name) != ()}
+        return {name for name in vars(self).get("_given", ()) if getattr(self, name) != ()}
 
     @classmethod
     def of(cls, **keywords: Any) -> Self:

@@ -15,7 +15,8 @@ from seqlab.errors import Diverged, SeqlabError
 from seqlab.files import user_path
 from seqlab.host import torch_defaults
 from seqlab.resuming import CIRCUMSTANCES, find_run
-from seqlab.run import CHECKPOINT, FORMAT, MANIFEST, RESULTS, FollowedRun, Run, Snapshot, new_folder
+from seqlab.run.folder import CHECKPOINT, MANIFEST, RESULTS, FollowedRun, Run, Snapshot, new_folder
+from seqlab.run.manifest import FORMAT, Manifest, to_json
 from seqlab.tasks import inherit
 from seqlab.tasks.job import Job, Request
 from seqlab.tasks.model import Model, parameters
@@ -152,7 +153,10 @@ def _building(run: Run, job: Job, settings: Settings) -> Iterator[Run]:
             target = run.new_replacement() if run.has(MANIFEST) else run
         try:
             if not resuming:
-                target.write_json(MANIFEST, _manifest(job, settings))
+                target.write_json(MANIFEST, to_json(_manifest(job, settings)))
+            elif target.header()["seqlab_format"] < FORMAT:
+                for name in reversed(resuming.files):  # the manifest last
+                    target.write(name, resuming.read(name))
             yield target
         except Exception as error:
             is_worth_resuming = target.has(CHECKPOINT) and not isinstance(error, Diverged)
@@ -206,17 +210,18 @@ def completed(sources: tuple[str, ...], settings: Settings) -> Settings:
     return replace(settings, task=task, val=val)  # type: ignore[arg-type]
 
 
-def _manifest(job: Job, given: Settings) -> dict[str, object]:
+def _manifest(job: Job, given: Settings) -> Manifest:
     init = given.init and str(Path(given.init).absolute())
-    settings = asdict(replace(given, val=_absolute(given.val), init=init))
-    return {
-        "seqlab_format": FORMAT,
-        "data": _absolute(job.request.sources),
-        "fingerprint": job.fingerprint,
-        "settings": {name: value for name, value in settings.items() if name not in CIRCUMSTANCES},
-        "plan": asdict(job.plan),
-        "facts": job.facts,
-    }
+    usual = {name: getattr(Settings(), name) for name in CIRCUMSTANCES}
+    return Manifest(
+        data=_absolute(job.request.sources),
+        val=_absolute(given.val),
+        fingerprint=job.fingerprint,
+        settings=replace(given, val=_absolute(given.val), init=init, **usual),
+        options={},
+        plan=job.plan,
+        meta=job.facts,
+    )
 
 
 def _absolute(sources: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The resolved plan of a run: every choice that the settings left open, made."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from seqlab.errors import SeqlabError
 
@@ -94,14 +94,3 @@ class Plan:
     only_tokens: tuple[int, ...] = ()
     """If not empty, the only tokens that the network has weights for."""
     compile: bool = False
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
-        optimization = saved["optimization"] | {"betas": tuple(saved["optimization"]["betas"])}
-        nested: dict[str, Any] = {
-            "shape": Shape(**saved["shape"]),
-            "optimization": Optimization(**optimization),
-            "only_tokens": tuple(saved["only_tokens"]),
-        }
-        return cls(**saved | nested)

@@ -6,7 +6,8 @@ from pathlib import Path
 from seqlab import console, tasks
 from seqlab.config import Settings, flag
 from seqlab.errors import SeqlabError
-from seqlab.run import MANIFEST, RESULTS, Run, Snapshot
+from seqlab.run.folder import MANIFEST, RESULTS, Run, Snapshot
+from seqlab.run.migrations import migrate
 from seqlab.tasks.job import check_data
 
 # These say where and how a run is carried out, not what it is, so they are not saved with it.
@@ -25,28 +26,26 @@ def find_run(
         console.say(f"Nothing was saved in {run.path} yet, so training starts afresh.")
         return afresh
     saved = (run.replacement if run.replacement.has(MANIFEST) else run).snapshot()
+    migrate(saved, lambda run: tasks.model_of(run, "cpu").module)
     manifest, may_replace = saved.manifest(), given.overwrite and bool(sources)
     try:
         settings = _as_started(saved, given)
         # An unfinished run's data is read anyway, and is checked then.
         if (sources or given.val) and (saved.has(RESULTS) or may_replace):
             model_class = tasks.model_class(str(settings.task))
-            data = sources or tuple(manifest["data"])
+            data = sources or tuple(map(str, manifest.data))
             with console.quietly():
-                check_data(
-                    saved, model_class.read_data(data, settings, manifest["facts"]).fingerprint
-                )
+                check_data(saved, model_class.read_data(data, settings, manifest.meta).fingerprint)
     except SeqlabError:
         if may_replace:
             return afresh
         raise
-    return saved, sources or tuple(manifest["data"]), settings
+    return saved, sources or tuple(map(str, manifest.data)), settings
 
 
-def _as_started(run: Run, given: Settings) -> Settings:
+def _as_started(run: Snapshot, given: Settings) -> Settings:
     """The run's settings. Its files may have moved, and compiling is a matter of the machine."""
-    with run.reading(MANIFEST):
-        saved = Settings(**run.manifest()["settings"])
+    saved = run.manifest().settings
     changes = {name: getattr(given, name) for name in CIRCUMSTANCES}
     for name in sorted(given.given - changes.keys()):
         value, was = getattr(given, name), getattr(saved, name)

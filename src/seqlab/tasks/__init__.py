@@ -6,7 +6,8 @@ from typing import Any
 
 from seqlab.files import user_path
 from seqlab.host import torch_defaults
-from seqlab.run import MANIFEST, Run, Snapshot
+from seqlab.run.folder import Run, Snapshot
+from seqlab.run.migrations import migrate
 from seqlab.tasks.job import Job
 from seqlab.tasks.model import Model
 
@@ -33,7 +34,7 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
 
 
 def model_of(run: Snapshot, device: str | None) -> Any:
-    with run.reading(MANIFEST):
-        kind = model_class(run.manifest()["settings"]["task"])
+    migrate(run)
+    kind = model_class(str(run.manifest().settings.task))
     with torch_defaults():
         return kind(run, device)

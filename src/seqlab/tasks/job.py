@@ -20,7 +20,7 @@ from seqlab.errors import SeqlabError
 from seqlab.models import ladder
 from seqlab.models.tokens import TokenHead
 from seqlab.plan import Plan
-from seqlab.run import TOKENIZER, Run, Snapshot
+from seqlab.run.folder import TOKENIZER, Run, Snapshot
 from seqlab.tasks import inherit
 from seqlab.tasks.model import Model, parameters, read_tokenizer
 from seqlab.training.device import Hardware
@@ -48,7 +48,7 @@ class Request:
     @property
     def saved_facts(self) -> dict[str, Any] | None:
         """Those of the run that is being resumed."""
-        return self.resuming.manifest()["facts"] if self.resuming else None
+        return self.resuming.manifest().meta if self.resuming else None
 
     def work(self, seconds_a_pass: float) -> float:
         """The budget, in seconds of training on hardware of speed 1."""
@@ -133,14 +133,14 @@ class Request:
         if self.resuming is None:
             return None
         check_data(self.resuming, fingerprint)
-        plan = Plan.from_json(self.resuming.manifest()["plan"])
+        plan = self.resuming.manifest().plan
         return (
             plan if self.settings.compile is None else replace(plan, compile=self.settings.compile)
         )
 
 
-def check_data(run: Run, fingerprint: str) -> None:
-    if run.manifest()["fingerprint"] != fingerprint:
+def check_data(run: Snapshot, fingerprint: str) -> None:
+    if run.manifest().fingerprint != fingerprint:
         raise SeqlabError(
             f"The data is not what {run.path} was started on, so the run cannot be "
             "resumed. Restore the data, or start a new run."
@@ -179,7 +179,7 @@ class Job(ABC):
 
     loss: Callable[..., Tensor]
 
-    def families(self) -> dict[nn.Parameter, Tensor]:
+    def families(self) -> dict[str, Tensor]:
         return {}
 
     @abstractmethod
@@ -222,12 +222,12 @@ class TextJob(Job):
     def save(self, run: Run) -> None:
         run.write(TOKENIZER, self.tokenizer.to_json().encode())
 
-    def families(self) -> dict[nn.Parameter, Tensor]:
+    def families(self) -> dict[str, Tensor]:
         if not self.plan.optimization.families:
             return {}
-        traits = {self.network.embedding.weight: spelling.AS_INPUT}
+        traits = {"embedding.weight": spelling.AS_INPUT}
         if isinstance(self.network.head, TokenHead):
-            traits[self.network.head.weight] = spelling.AS_OUTPUT
+            traits["head.weight"] = spelling.AS_OUTPUT
         return {
             matrix: torch.from_numpy(spelling.families(self.tokenizer, kind))
             for matrix, kind in traits.items()

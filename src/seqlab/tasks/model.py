@@ -13,8 +13,16 @@ from seqlab import console, models
 from seqlab.config import Data, Settings, as_names, check_encoding, flag
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError, as_later_file
-from seqlab.plan import Plan
-from seqlab.run import CHECKPOINT, MANIFEST, RESULTS, TABLES, TOKENIZER, WEIGHTS, Run, Snapshot
+from seqlab.run.folder import (
+    CHECKPOINT,
+    MANIFEST,
+    RESULTS,
+    TABLES,
+    TOKENIZER,
+    WEIGHTS,
+    Run,
+    Snapshot,
+)
 from seqlab.training.device import choose_hardware
 
 Scores = dict[str, Any]
@@ -51,10 +59,11 @@ class Model(ABC):
                 f"{run.path} has no weights: nothing was saved yet when its training stopped. "
                 f"To train it: seqlab train --resume --out {console.quoted(run.path)}"
             )
-        with run.reading(MANIFEST):
-            self.plan = Plan.from_json(self.manifest["plan"])
-            self.settings = Settings(**self.manifest["settings"])
-            self.facts: dict[str, Any] = self.manifest["facts"]
+        self.plan, self.settings, self.facts = (
+            self.manifest.plan,
+            self.manifest.settings,
+            self.manifest.meta,
+        )
         # Asking for bf16 again would only be slow, on hardware that lacks it.
         self.hardware = choose_hardware(
             device, "fp32" if self.settings.precision == "fp32" else None
@@ -112,10 +121,12 @@ class Model(ABC):
         """The run's data, read and split again; None if it has moved or changed."""
         try:
             with console.quietly():
-                data = self.read_data(tuple(self.manifest["data"]), self.settings, self.facts)
+                data = self.read_data(
+                    tuple(map(str, self.manifest.data)), self.settings, self.facts
+                )
         except (SeqlabError, OSError):
             return None
-        return data if data.fingerprint == self.manifest["fingerprint"] else None
+        return data if data.fingerprint == self.manifest.fingerprint else None
 
     @staticmethod
     @abstractmethod

@@ -11,7 +11,7 @@ from torch import Tensor
 from seqlab import console
 from seqlab.config import Settings
 from seqlab.errors import Diverged, Interrupted
-from seqlab.run import CHECKPOINT, WEIGHTS, Run
+from seqlab.run.folder import CHECKPOINT, WEIGHTS, Run
 from seqlab.signals import stop_requests
 from seqlab.training.budget import Budget, Clock, rate
 from seqlab.training.history import History

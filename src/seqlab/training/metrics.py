@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from seqlab.run import METRICS, Run
+from seqlab.run.folder import METRICS, Run
 
 Callback = Callable[[dict[str, Any]], object]
 

@@ -7,6 +7,7 @@ one takes a second of imports, and its Muon works one matrix at a time and alway
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +19,17 @@ from seqlab.plan import Optimization
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan's polynomial, as steep as possible at zero
 NEWTON_SCHULZ_STEPS = 4
-SMALLEST_MATRIX = 8  # a thinner one is a set of per-channel numbers, not a linear map
+MIN_MATRIX_SIDE = 8  # a thinner one is a set of per-channel numbers, not a linear map
+ROW_SQ_WEIGHT = 0.05  # of the newest step, in each row's moving average: NorMuon's 1 - β₂
+
+
+class Rule(Protocol):
+    """One way of updating some parameters."""
+
+    state: dict[str, Tensor]
+    """The live tensors that a checkpoint must hold, each named after its parameter."""
+
+    def step(self, lr_multiplier: float) -> None: ...
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -37,126 +48,124 @@ class Muon:
     """Updates matrices of one shape, as one stack."""
 
     def __init__(
-        self, matrices: list[nn.Parameter], settings: Optimization, dtype: torch.dtype
+        self, matrices: Mapping[str, Tensor], settings: Optimization, dtype: torch.dtype
     ) -> None:
-        self.matrices, self.settings, self.dtype = matrices, settings, dtype
-        self.momentum = matrices[0].new_zeros(len(matrices), *matrices[0].shape)
-        self.sizes = matrices[0].new_zeros(len(matrices), len(matrices[0]), 1)
-        self.state = [self.momentum, self.sizes] if settings.balanced else [self.momentum]
+        self.matrices, self.settings, self.dtype = list(matrices.values()), settings, dtype
+        first = self.matrices[0]
+        self.momentum = first.new_zeros(len(matrices), *first.shape)
+        self.row_sq = first.new_zeros(len(matrices), len(first), 1)
+        self.state = {f"{name}.momentum": self.momentum[i] for i, name in enumerate(matrices)}
+        if settings.balanced:
+            self.state |= {f"{name}.row_sq": self.row_sq[i] for i, name in enumerate(matrices)}
 
-    def step(self, rate: float) -> None:
+    def step(self, lr_multiplier: float) -> None:
         grads = torch.stack([_grad(matrix) for matrix in self.matrices])
         self.momentum.lerp_(grads, 1 - self.settings.momentum)
         nesterov = grads.lerp_(self.momentum, self.settings.momentum)
         updates = orthogonalize(nesterov.to(self.dtype)).to(grads.dtype)
         if self.settings.balanced:
             self._balance(updates)
-        lr, (rows, columns) = rate * self.settings.lr, grads.shape[1:]
+        lr, (rows, columns) = lr_multiplier * self.settings.lr, grads.shape[1:]
         for matrix, update in zip(self.matrices, updates, strict=True):
             matrix.mul_(1 - lr * self.settings.weight_decay)
             matrix.sub_(update, alpha=lr * max(1, rows / columns) ** 0.5)
 
     def _balance(self, updates: Tensor) -> None:
-        """Divide each row by its recent size, keeping the matrix's (NorMuon: Li et al. 2025)."""
+        """Divide each row by its recent norm, keeping the matrix's (NorMuon: Li et al. 2025)."""
         squares = torch.linalg.vector_norm(updates, dim=2, keepdim=True).square()
-        factors = 1 / (self.sizes.lerp_(squares, 0.05) + 1e-12)
+        factors = 1 / (self.row_sq.lerp_(squares, ROW_SQ_WEIGHT) + 1e-12)
         factors *= squares.sum(1, keepdim=True) / ((squares * factors).sum(1, keepdim=True) + 1e-12)
         updates *= factors.sqrt()
 
 
 class AdamW:
-    """Updates parameters that share a rate, with PyTorch's fused kernel."""
+    """Updates parameters that share a learning rate, with PyTorch's fused kernel."""
 
-    def __init__(self, parameters: list[nn.Parameter], settings: Optimization, lr: float) -> None:
-        self.parameters: list[Tensor] = [*parameters]
-        self.settings, self.lr = settings, lr
-        self.means = [torch.zeros_like(p) for p in parameters]
-        self.squares = [torch.zeros_like(p) for p in parameters]
-        self.steps = [p.new_zeros(()) for p in parameters]
-        self.state = [*self.means, *self.squares, *self.steps]
+    def __init__(self, parameters: Mapping[str, Tensor], settings: Optimization, lr: float) -> None:
+        self.parameters, self.settings, self.lr = list(parameters.values()), settings, lr
+        self.exp_avg = [torch.zeros_like(p) for p in self.parameters]
+        self.exp_avg_sq = [torch.zeros_like(p) for p in self.parameters]
+        self.steps = [p.new_zeros(()) for p in self.parameters]
+        kinds = {"exp_avg": self.exp_avg, "exp_avg_sq": self.exp_avg_sq, "step": self.steps}
+        self.state = {f"{n}.{k}": kinds[k][i] for i, n in enumerate(parameters) for k in kinds}
 
-    def step(self, rate: float) -> None:
+    def step(self, lr_multiplier: float) -> None:
         grads = [_grad(p) for p in self.parameters]
         beta1, beta2 = self.settings.betas
         adamw(
-            self.parameters, grads, self.means, self.squares, [], self.steps, fused=True,
-            lr=rate * self.lr, beta1=beta1, beta2=beta2, weight_decay=self.settings.weight_decay,
-            eps=1e-8, amsgrad=False, maximize=False,
+            self.parameters, grads, self.exp_avg, self.exp_avg_sq, [], self.steps, fused=True,
+            lr=lr_multiplier * self.lr, beta1=beta1, beta2=beta2, eps=1e-8, amsgrad=False,
+            weight_decay=self.settings.weight_decay, maximize=False,
         )  # fmt: skip
 
 
 class Families:
-    """Moves a matrix's rows by families, as if each row were its own vector plus one for each
-    family that it is in. A rare token then learns from all that are spelt like it, as in fastText
+    """Moves a matrix's rows by groups, as if each row were its own vector plus one for each group
+    that it is in. A rare token then learns from all that share its subwords, as in fastText
     (Bojanowski et al. 2017), while the network keeps a plain matrix."""
 
     def __init__(
-        self, matrix: nn.Parameter, of_rows: Tensor, settings: Optimization, lr: float
+        self, name: str, matrix: Tensor, groups: Tensor, settings: Optimization, lr: float
     ) -> None:
-        self.matrix, self.of_rows = matrix, of_rows.to(matrix.device)  # (rows, traits)
-        numbers, sizes = of_rows.flatten(), of_rows.flatten().bincount()
-        self.members = (numbers.argsort(stable=True) // of_rows.size(1)).to(matrix.device)
-        self.firsts = (sizes.cumsum(0) - sizes).to(matrix.device)
-        self.moves = nn.Parameter(matrix.new_zeros(len(sizes), matrix.size(1)), requires_grad=False)
-        self.adam = AdamW([self.moves], settings, lr * settings.families)
+        self.matrix, self.groups = matrix, groups.to(matrix.device)  # (rows, traits)
+        ids, sizes = groups.flatten(), groups.flatten().bincount()
+        self.members = (ids.argsort(stable=True) // groups.size(1)).to(matrix.device)
+        self.offsets = (sizes.cumsum(0) - sizes).to(matrix.device)
+        self.deltas = matrix.new_zeros(len(sizes), matrix.size(1))
+        self.adam = AdamW({f"{name}.shared": self.deltas}, settings, lr * settings.families)
         self.state = self.adam.state
 
-    def step(self, rate: float) -> None:
-        self.moves.grad = F.embedding_bag(self.members, _grad(self.matrix), self.firsts, mode="sum")
-        self.moves.zero_()
-        self.adam.step(rate)
-        self.matrix.add_(F.embedding_bag(self.of_rows, self.moves, mode="sum"))
+    def step(self, lr_multiplier: float) -> None:
+        grad = _grad(self.matrix)
+        self.deltas.grad = F.embedding_bag(self.members, grad, self.offsets, mode="sum")
+        self.deltas.zero_()
+        self.adam.step(lr_multiplier)
+        self.matrix.add_(F.embedding_bag(self.groups, self.deltas, mode="sum"))
 
 
 class Optimizer:
-    """Gives each of a network's parameters its rule and its rate."""
+    """Gives each of a network's parameters its rule and its learning rate."""
 
     def __init__(
         self,
         network: nn.Module,
         settings: Optimization,
         dtype: torch.dtype,
-        families: Mapping[nn.Parameter, Tensor] | None = None,
+        families: Mapping[str, Tensor] | None = None,
     ) -> None:
         self.network, self.settings = network, settings
-        embeddings, in_backbone = (
-            set(_within(network, nn.Embedding)),
-            set(_within(network, Backbone)),
-        )
-        by_shape, by_rate = defaultdict(list), defaultdict(list)
-        for p in network.parameters():
+        embeddings = set(_within(network, nn.Embedding))
+        in_backbone = set(_within(network, Backbone))
+        by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
+        by_lr: dict[float, dict[str, Tensor]] = defaultdict(dict)
+        for name, p in network.named_parameters():
+            is_matrix = p.ndim == 2 and min(p.shape) >= MIN_MATRIX_SIDE
             if p in embeddings:
-                by_rate[settings.embedding_lr].append(p)
-            elif (
-                settings.muon
-                and p in in_backbone
-                and p.ndim == 2
-                and min(p.shape) >= SMALLEST_MATRIX
-            ):
-                by_shape[p.shape].append(p)
+                by_lr[settings.embedding_lr][name] = p
+            elif settings.muon and is_matrix and p in in_backbone:
+                by_shape[p.shape][name] = p
             else:
-                by_rate[settings.other_lr].append(p)
-        self.groups: list[Muon | AdamW | Families] = [
+                by_lr[settings.other_lr][name] = p
+        self.rules: list[Rule] = [
             *(Muon(matrices, settings, dtype) for matrices in by_shape.values()),
-            *(AdamW(parameters, settings, lr) for lr, parameters in by_rate.items()),
+            *(AdamW(parameters, settings, lr) for lr, parameters in by_lr.items()),
         ]
-        for matrix, of_rows in (families or {}).items():
+        for name, groups in (families or {}).items():
+            matrix = network.get_parameter(name)
             lr = settings.embedding_lr if matrix in embeddings else settings.other_lr
-            self.groups.append(Families(matrix, of_rows, settings, lr))
+            self.rules.append(Families(name, matrix, groups, settings, lr))
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
-        """Apply and clear the gradients, at `rate` times the peak learning rates."""
+    def step(self, lr_multiplier: float) -> None:
+        """Apply and clear the gradients, at this share of the peak learning rates."""
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip)
-        for group in self.groups:
-            group.step(rate)
+        for rule in self.rules:
+            rule.step(lr_multiplier)
         self.network.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors that a checkpoint must hold."""
-        tensors = (tensor for group in self.groups for tensor in group.state)
-        return {str(i): tensor for i, tensor in enumerate(tensors)}
+        return {name: tensor for rule in self.rules for name, tensor in rule.state.items()}
 
 
 def _within(network: nn.Module, kind: type[nn.Module]) -> Iterator[nn.Parameter]:

@@ -40,7 +40,7 @@ class Steppable(Protocol):
     def loss(self, *tensors: Tensor) -> Tensor:
         """The mean loss of some rows of a batch, weighted as their shares are."""
 
-    def families(self) -> dict[nn.Parameter, Tensor]:
+    def families(self) -> dict[str, Tensor]:
         """The matrices whose rows have relatives: see `optimizer.Families`."""
 
 

@@ -66,7 +66,7 @@ def _page(title: str, models: list[Model], failures: list[str]) -> str:
     return page(
         "report.html", ["views.js"], title=title, task=models[0].task, names=names,
         quotes=any(quotes), failures=failures, verdicts=[model.verdict for model in models],
-        same_data=len({model.manifest["fingerprint"] for model in models}) == 1,
+        same_data=len({model.manifest.fingerprint for model in models}) == 1,
         scores=_scores(models), curves=_curves(names, models), sections=by_title,
         settings={key: [entry.get(key, "") for entry in settings] for key in keys},
     )  # fmt: skip
@@ -110,7 +110,7 @@ def _settings(model: Model) -> dict[str, str]:
     plan, shape, history = model.plan, model.plan.shape, model.history
     settings: dict[str, Any] = {
         # Names only: a path can say who wrote the report, and where they work.
-        "data": console.shorten(", ".join(Path(name).name for name in model.manifest["data"]))
+        "data": console.shorten(", ".join(Path(str(name)).name for name in model.manifest.data))
         or "Python's language reference",
         "model": shape.model + " with n-grams" * model.facts.get("blended", False),
         "parameters": f"{parameters(model.module):,}",

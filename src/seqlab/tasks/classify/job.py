@@ -15,7 +15,7 @@ from seqlab.data.feed import Feed
 from seqlab.data.ngrams import narrowed
 from seqlab.data.split import twin_rule
 from seqlab.plan import Plan
-from seqlab.run import TABLES, Run
+from seqlab.run.folder import TABLES, Run
 from seqlab.tasks.classify import recipes, scoring
 from seqlab.tasks.classify.blend import fit_blend, probabilities
 from seqlab.tasks.classify.examples import read_examples

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from seqlab.errors import SeqlabError
-from seqlab.run import TABLES, Run
+from seqlab.run.folder import TABLES, Run
 from seqlab.tasks.forecast import backtest, recipes, simple
 from seqlab.tasks.forecast.network import WindowForecaster, mixed
 from seqlab.tasks.forecast.outlook import look_ahead

@@ -131,7 +131,7 @@ class Forecaster(Model):
 
     def _unseen(self, panel: Panel) -> tuple[int, int]:
         """The span of periods after those that the model was fitted and chosen on."""
-        if panel.fingerprint == self.manifest["fingerprint"]:
+        if panel.fingerprint == self.manifest.fingerprint:
             return self.facts["bounds"][1], self.facts["bounds"][2]
         start = min(self.predictors.lookback, len(panel) // 2)
         if self.facts["columns"]["date"]:

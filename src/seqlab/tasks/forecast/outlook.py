@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from seqlab.run import OUTLOOK, Run
+from seqlab.run.folder import OUTLOOK, Run
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.predictors import LEVELS, Intervals, Predictors

@@ -15,7 +15,7 @@ from seqlab.data.tokenizer import BOUNDARY
 from seqlab.models import BUILT_IN, RECURRENT
 from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
-from seqlab.run import TABLES, Run
+from seqlab.run.folder import TABLES, Run
 from seqlab.tasks.generate import batches, recipes, verdict
 from seqlab.tasks.generate.corpus import characters, subsample
 from seqlab.tasks.generate.large import MOST_HASHED_ITEMS

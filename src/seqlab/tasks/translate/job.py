@@ -14,7 +14,7 @@ from seqlab.data.tokenizer import alphabet_of
 from seqlab.errors import SeqlabError
 from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
-from seqlab.run import Run
+from seqlab.run.folder import Run
 from seqlab.tasks.job import Request, TextJob, token_shares
 from seqlab.tasks.model import parameters
 from seqlab.tasks.translate import recipes, scoring

@@ -21,8 +21,8 @@ from torch import Tensor
 
 from seqlab.errors import SeqlabError
 from seqlab.files import SCRATCH_NAME, atomic_write, remove_folder, with_retries
+from seqlab.run.manifest import FORMAT, Manifest, from_json
 
-FORMAT = 2
 MANIFEST = "run.json"
 WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -65,8 +65,8 @@ class Run:
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()
 
-    def manifest(self) -> dict[str, Any]:
-        """The settings and plan, once the folder is known to be a run that this version reads."""
+    def header(self) -> dict[str, Any]:
+        """The manifest as it was saved, once that is known to be in a format that can be read."""
         if not self.has(MANIFEST):
             if not self.is_blank:
                 raise SeqlabError(f"{self.path} is not a seqlab run: it has no {MANIFEST}.")
@@ -82,7 +82,7 @@ class Run:
     def check_free(self, overwrite: bool) -> None:
         """Refuse a folder that holds anything, unless it is a run that may be replaced."""
         if self.has(MANIFEST):
-            self.manifest()
+            self.header()
             if not overwrite:
                 resume = "" if self.has(RESULTS) else "--resume to finish it, "
                 if self.replacement.has(MANIFEST):
@@ -227,6 +227,14 @@ class Snapshot(Run):
         if name not in self.files:
             raise FileNotFoundError("no such file")
         return self.files[name]
+
+    def write(self, name: str, content: bytes) -> None:
+        self.files[name] = content
+
+    def manifest(self) -> Manifest:
+        """Of a run in the present format: see `migrations`."""
+        with self.reading(MANIFEST):
+            return from_json(self.header(), Manifest)
 
 
 class FollowedRun(Run):

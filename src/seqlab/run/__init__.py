@@ -1,0 +1,1 @@
+"""The run folder, its manifest, and the formats that earlier releases saved."""

@@ -1,0 +1,83 @@
+"""Runs that earlier releases saved, brought to the present format. Nothing else knows theirs.
+
+Formats 1 and 2 differ only in fields that have defaults. Each step leaves a file that is already
+in the present form as it is, so a migration that was cut short on disk can be done again.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+from seqlab.run.folder import CHECKPOINT, MANIFEST, Snapshot
+from seqlab.run.manifest import FORMAT
+
+Json = dict[str, Any]
+
+
+def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None) -> bool:
+    """Rewrite the snapshot's files, and say whether there was any need.
+
+    To resume, the optimizer's state is needed too, and so a way to `build` the run's network.
+    """
+    old = run.header()
+    if old["seqlab_format"] == FORMAT:
+        return False
+    with run.reading(MANIFEST):
+        run.write_json(MANIFEST, _manifest(old))
+    if build and run.has(CHECKPOINT):
+        network, (tensors, history) = build(run), run.read_tensors(CHECKPOINT)
+        with run.reading(CHECKPOINT):
+            tensors = _with_named_optimizer(tensors, network, old["plan"]["optimization"])
+        run.write_tensors(CHECKPOINT, tensors, history)
+    return True
+
+
+def _manifest(old: Json) -> Json:
+    settings = dict(old["settings"])
+    return {
+        "seqlab_format": FORMAT,
+        "data": old["data"],
+        "val": settings["val"],
+        "fingerprint": old["fingerprint"],
+        "settings": settings,
+        "options": {},
+        "plan": old["plan"],
+        "meta": old["facts"],
+    }
+
+
+def _with_named_optimizer(
+    tensors: dict[str, Tensor], network: nn.Module, settings: Json
+) -> dict[str, Tensor]:
+    """The state was a numbered list: Muon's stacks by shape, then AdamW's lists by learning rate,
+    then the shared updates of the embedding and the head."""
+    if "optimizer.0" not in tensors:
+        return tensors
+    numbered = [name for name in tensors if name.startswith("optimizer.")]
+    state = iter([tensors.pop(f"optimizer.{i}") for i in range(len(numbered))])
+    embeddings = {f"{n}.weight" for n, m in network.named_modules() if isinstance(m, nn.Embedding)}
+    by_shape, by_lr = defaultdict(list), defaultdict(list)
+    for name, _ in network.named_parameters():
+        shape = tensors[f"now.{name}"].shape
+        is_matrix = len(shape) == 2 and min(shape) >= 8
+        if name in embeddings:
+            by_lr[settings["embedding_lr"]].append(name)
+        elif settings["muon"] and is_matrix and name.startswith(("backbone", "encoder", "decoder")):
+            by_shape[shape].append(name)
+        else:
+            by_lr[settings["other_lr"]].append(name)
+
+    for names in by_shape.values():
+        for kind in ("momentum", "row_sq") if settings.get("balanced") else ("momentum",):
+            for name, value in zip(names, next(state), strict=True):
+                tensors[f"optimizer.{name}.{kind}"] = value
+    shared = (
+        [["embedding.weight.shared"], ["head.weight.shared"]] if settings.get("families") else []
+    )
+    for names in (*by_lr.values(), *shared):
+        for kind in ("exp_avg", "exp_avg_sq", "step"):
+            for name, value in zip(names, state, strict=False):
+                tensors[f"optimizer.{name}.{kind}"] = value
+    return tensors
