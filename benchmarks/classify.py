@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from seqlab.console import quietly
+from seqlab.data.sources import ReadContext
 from seqlab.tasks.classify.reading import Reader
 
 Rows = list[tuple[str, str]]
@@ -22,7 +23,7 @@ KEYS = ("accuracy", "macro_f1", "calibration_error", "megabytes")
 
 def read(*sources: object, encoding: str | None = None) -> Rows:
     with quietly():
-        data = Reader(encoding).read(list(map(str, sources)), "train")
+        data = Reader(ReadContext(encoding)).read(list(map(str, sources)), "train")
     return list(zip(data.texts, data.labels, strict=True))
 
 

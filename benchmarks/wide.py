@@ -87,7 +87,7 @@ def rows(task: str, label: str, data: Path, models: tuple[str, ...], texts: list
         began, training = results["history"]["began"], run["training_s"]
         loading, model = seconds(lambda p=path: library.load(p, "cpu")), library.load(path, "cpu")
         figures = [
-            seconds(lambda m=model: m.score((), None, None)),
+            seconds(lambda m=model: m.rescore()),
             seqlab(task, path, *given).seconds,
             loading,
             seconds(lambda m=model: getattr(m, task)(*body.values())),

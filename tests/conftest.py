@@ -21,6 +21,10 @@ from hypothesis import settings
 import seqlab
 from seqlab import models
 from seqlab.cli import commands, main
+from seqlab.console import say
+from seqlab.data.sources import Inputs, ReadContext, as_sources
+from seqlab.tasks.configure import configure
+from seqlab.tasks.setup import Setup
 from seqlab.training import loop
 from seqlab.web.server import running
 
@@ -36,7 +40,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 
 def tiny(model=None, **options):
     """`TINY` and these options, less the sizes that the model has no use for."""
-    unused = models.find(model).unused if model else ()
+    unused = models.find(model).capabilities.unused if model else ()
     return {k: v for k, v in (TINY | options).items() if k not in unused} | {"model": model}
 
 
@@ -258,3 +262,10 @@ def assert_same_weights(first, second):
     torch.testing.assert_close(
         first.module.state_dict(), second.module.state_dict(), atol=0, rtol=0
     )
+
+
+def read_data(task, *paths, val=(), encoding=None, **keywords):
+    """A task's data, read as `train` would. What the reader noticed goes to standard error."""
+    inputs = Inputs(tuple(map(str, paths)), as_sources(val))
+    task, inputs, settings, options = configure(inputs, {"task": task} | keywords)
+    return task.read(inputs, Setup(settings, options), ReadContext(encoding, say), None)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import CUES, TINY, as_csv, assert_same_weights, ctrl_c, names, reviews
+from conftest import CUES, TINY, as_csv, assert_same_weights, ctrl_c, names, read_data, reviews
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
@@ -16,11 +16,10 @@ from sklearn.metrics import f1_score
 import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.cli.output import inert
-from seqlab.config import Settings
 from seqlab.data.ngrams import Ngrams
-from seqlab.tasks.classify import scoring
+from seqlab.data.sources import ReadContext
+from seqlab.tasks.classify import metrics
 from seqlab.tasks.classify.blend import fit_blend, probabilities
-from seqlab.tasks.classify.examples import read_examples
 from seqlab.tasks.classify.reading import Reader
 
 QUICK = TINY | {"task": "classify", "steps": 60}
@@ -31,7 +30,7 @@ def parsed(text):
 
 
 def examples(*paths, **options):
-    return read_examples(tuple(map(str, paths)), Settings(task="classify", **options))
+    return read_data("classify", *paths, **options)
 
 
 def test_the_commands(cli, write):
@@ -120,7 +119,7 @@ LAYOUTS = {
 def test_every_layout_gives_the_same_examples(write, layout):
     for name, content in (LAYOUTS[layout] | {"README.md": "About these files"}).items():
         write(f"in/{name}", content)
-    data = Reader(None).read(["in"], "train")
+    data = Reader(ReadContext()).read(["in"], "train")
     assert sorted(zip(data.texts, data.labels, strict=True)) == PAIRS
 
 
@@ -192,7 +191,7 @@ def test_resuming_moving_and_privacy(write, at_step):
         seqlab.train(data, out="run", **QUICK)
     assert seqlab.load("run").classify("awful").label == "-1"
     assert_same_weights(whole, seqlab.train(out="run", resume=True, quiet=True))
-    assert whole.score((), None, None)["confusion"] == whole.evaluate()["confusion"]
+    assert whole.rescore()["confusion"] == whole.evaluate()["confusion"]
     data.unlink()
     moved = seqlab.load(shutil.move("run", "moved"))
     assert moved.classify(["lovely kalo"]) == whole.classify(["lovely kalo"])
@@ -206,7 +205,7 @@ def test_scores_agree_with_scikit_learn():
         rng.choice([*classes, "new"], 200, p=[0.8, 0.1, 0.05, 0.05]),
         rng.normal(size=(200, 3)),
     )
-    scores = scoring.scores({"tfidf": logits}, {"tfidf": 1.0}, list(labels), classes, "linear")
+    scores = metrics.scores({"tfidf": logits}, {"tfidf": 1.0}, list(labels), classes, "linear")
     guesses = np.array(classes)[logits.argmax(1)]
     assert scores["accuracy"] == np.mean(guesses == labels)
     assert scores["macro_f1"] == pytest.approx(f1_score(labels, guesses, average="macro"))
@@ -219,7 +218,7 @@ def test_the_blend_calibrates_and_drops_a_useless_part():
     parts = {"network": 4 * true, "tfidf": 3 * rng.normal(size=true.shape)}
     weights = fit_blend(parts, labels)
     odds = probabilities(parts, weights)
-    assert scoring.calibration_error(odds.max(1), odds.argmax(1) == labels) < 0.03
+    assert metrics.calibration_error(odds.max(1), odds.argmax(1) == labels) < 0.03
     assert list(weights) == ["network"]
 
 

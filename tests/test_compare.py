@@ -12,6 +12,7 @@ import seqlab
 from seqlab import SeqlabError, models
 from seqlab.plan import Optimization, Plan
 from seqlab.tasks.generate.network import LanguageModel
+from seqlab.training.cost import COST
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -101,7 +102,7 @@ def test_the_notebook_runs_and_shows_progress_and_results(book, monkeypatch):
 
 
 def test_a_race_scores_all_of_the_held_out_text_whatever_the_budget(book, write, monkeypatch):
-    monkeypatch.setattr("seqlab.tasks.generate.job.SCORING_PARAMETER_TOKENS_A_SECOND", 1)
+    monkeypatch.setattr(COST, "lm_scored_parameter_tokens", 1)
     val = write("val.txt", prose(600, seed=1))
     [entry] = seqlab.compare(book, val=val, models="bigram", steps=2, quiet=True)
     assert seqlab.load(entry["run"]).evaluate()["subsample"] < 1
@@ -168,7 +169,9 @@ def test_a_size_is_declared_unused_if_and_only_if_it_changes_nothing(model, size
         network = LanguageModel(Plan(shape=shape, optimization=Optimization(), batch=1, steps=1), 9)
         return network(torch.arange(8)[None])[0]
 
-    assert torch.equal(output(**size), output()) == (next(iter(size)) in models.find(model).unused)
+    assert torch.equal(output(**size), output()) == (
+        next(iter(size)) in models.find(model).capabilities.unused
+    )
 
 
 def test_an_unused_size_is_refused_and_never_recorded(book, speller, prophet):

@@ -9,20 +9,26 @@ import torch
 from conftest import TINY, assert_same_weights, command, ctrl_c
 
 import seqlab
-from seqlab import SeqlabError, api, launch, tasks
-from seqlab.config import Settings
-from seqlab.tasks.generate.job import GenerateJob
-from seqlab.tasks.job import Request
+from seqlab import SeqlabError, api
+from seqlab.data.sources import Inputs
+from seqlab.tasks import pipeline
+from seqlab.tasks.configure import configure
+from seqlab.tasks.generate.objective import NextTokenObjective
+from seqlab.tasks.model import trained_model
 from seqlab.training import trial
 from seqlab.training.device import Hardware, choose_hardware
 from seqlab.training.step import Stepper
 from seqlab.training.team import Team
 
 
+def objective(data, **given):
+    return pipeline._objective(configure(Inputs(tuple(map(str, data))), given), None, None, Team())
+
+
 def stepper(model, hardware, **options):
-    settings = Settings(task=model.task, steps=5000, dropout=0.1, compile=False, **options)
-    job = tasks.job_class(model.task)(Request(tuple(model.manifest.data), settings, hardware))
-    return Stepper(job, Team(), seed=0, pieces=2)
+    options |= {"steps": 5000, "dropout": 0.1, "compile": False, "device": "cpu"}
+    (task := objective(model.manifest.data, task=model.task, **options)).place(hardware)
+    return Stepper(task, Team(), seed=0, pieces=2)
 
 
 @pytest.fixture(params=["cuda", "mps"])
@@ -41,7 +47,7 @@ def test_a_step_never_reads_from_the_device(each_task, monkeypatch):
 
 
 def test_running_out_of_memory_cuts_the_batch_or_says_so(book, monkeypatch):
-    options, loss = TINY | {"steps": 5, "batch": 8, "precision": "fp32"}, GenerateJob.loss
+    options, loss = TINY | {"steps": 5, "batch": 8, "precision": "fp32"}, NextTokenObjective.loss
     whole = seqlab.train(book, **options)
 
     def within(rows):
@@ -50,7 +56,7 @@ def test_running_out_of_memory_cuts_the_batch_or_says_so(book, monkeypatch):
                 raise torch.OutOfMemoryError("CUDA out of memory")
             return loss(job, tokens)
 
-        monkeypatch.setattr(GenerateJob, "loss", limited)
+        monkeypatch.setattr(NextTokenObjective, "loss", limited)
         return seqlab.train(book, **options)
 
     torch.testing.assert_close(
@@ -78,11 +84,7 @@ def test_a_compiled_run_learns_as_an_eager_one_does(book, cli):
     [(200, "hybrid", False), (10**6, "hybrid", True), (10**6, "lstm", False)],
 )
 def test_only_a_long_run_of_one_shape_is_compiled_unasked(book, steps, model, compiles):
-    settings = Settings(task="generate", steps=steps, model=model)
-    assert (
-        GenerateJob(Request((str(book),), settings, choose_hardware("cpu"))).plan.compile
-        == compiles
-    )
+    assert objective([book], steps=steps, model=model, device="cpu").plan.compile == compiles
 
 
 def test_with_no_compiler_it_stays_eager(book):
@@ -169,35 +171,27 @@ def test_clipping_works_on_a_device_without_foreach(book, monkeypatch):
     torch.testing.assert_close(found.module.state_dict(), expected.module.state_dict())
 
 
-def test_a_job_can_move_to_another_device(each_task, monkeypatch):
-    monkeypatch.setattr(Hardware, "autocast", lambda self: torch.autocast("cpu", enabled=False))
-    monkeypatch.setattr("seqlab.models.tokens.working_precision", lambda x: x)
-    job = stepper(each_task, choose_hardware("cpu")).task
-    job.place(Hardware(torch.device("meta"), torch.float32, speed=2))
-    assert Stepper(job, Team(), seed=0, pieces=1)(0, 1.0).is_meta
-
-
 @pytest.fixture
 def apple(monkeypatch):
     """The CPU under another name, with the speed and the faults that a test gives it."""
     gpu = SimpleNamespace(hardware=Hardware(torch.device("cpu"), torch.float32, 7), used=None)
-    gpu.seconds, gpu.fault, now, loss = 1, lambda loss: loss, [0.0], GenerateJob.loss
+    gpu.seconds, gpu.fault, now, loss = 1, lambda loss: loss, [0.0], NextTokenObjective.loss
 
     def faulty(job, tokens):
         gpu.used = job.hardware is gpu.hardware
         now[0] += gpu.seconds if gpu.used else 1
         return gpu.fault(loss(job, tokens)) if gpu.used else loss(job, tokens)
 
-    monkeypatch.setattr(GenerateJob, "loss", faulty)
+    monkeypatch.setattr(NextTokenObjective, "loss", faulty)
     monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(trial, "MIN_SECONDS", 0)
-    monkeypatch.setattr(launch, "has_mps", lambda: True)
+    monkeypatch.setattr(pipeline, "has_mps", lambda: True)
     monkeypatch.setattr(
-        launch,
+        pipeline,
         "choose_hardware",
         lambda name, _: gpu.hardware if name == "mps" else choose_hardware("cpu", "fp32"),
     )
-    monkeypatch.setattr(api, "model_of", lambda run, _: tasks.model_of(run, "cpu"))
+    monkeypatch.setattr(api, "trained_model", lambda run, _: trained_model(run, "cpu"))
     return gpu
 
 

@@ -3,15 +3,14 @@
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from conftest import ROOT, as_csv, numerals, prose, reviews, sales
 
 import seqlab
-from seqlab import api, launch
 from seqlab.cli.commands import app
+from seqlab.tasks import pipeline
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -34,11 +33,10 @@ def workplace(write, monkeypatch):
     write("sales.csv", sales().to_csv(index=False))
     write("newer.csv", sales(620).to_csv(index=False))
 
-    def briefly(sources, settings, *more, train=launch.run_training):
-        return train(sources, replace(settings, time=None, epochs=None, steps=2), *more)
+    def briefly(inputs, keywords, *more, train=pipeline.train):
+        return train(inputs, keywords | {"time": None, "epochs": None, "steps": 2}, *more)
 
-    for module in (api, launch):
-        monkeypatch.setattr(module, "run_training", briefly)
+    monkeypatch.setattr(pipeline, "train", briefly)
     monkeypatch.setattr("uvicorn.Server.run", lambda server, sockets: None)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter
 
 import numpy as np
@@ -18,14 +19,14 @@ from seqlab.config import Sampling
 from seqlab.data.batches import Rows
 from seqlab.decoding.sampling import Continuations, draw
 from seqlab.models.attention import appended
-from seqlab.tasks.generate import ngram
+from seqlab.tasks.generate import baseline as ngram
 from seqlab.tasks.generate.verdict import copied_share
 from seqlab.tasks.generate.windows import Windows
 
 
 def test_the_three_commands(cli, book):
     trained = cli("train", book, "--steps", 60, "--width", 32)
-    assert (trained.code, trained.out) == (0, "runs/book\n")
+    assert (trained.code, trained.out) == (0, f"runs{os.sep}book\n")
     for said in (
         "Tokenizer:",
         "Held-out loss",
@@ -45,7 +46,7 @@ def test_the_three_commands(cli, book):
 
 
 def test_training_with_no_data_uses_the_python_reference(cli):
-    assert cli("train", "--steps", 2).out == "runs/python-reference\n"
+    assert cli("train", "--steps", 2).out == f"runs{os.sep}python-reference\n"
 
 
 def test_a_trained_model_learns_its_text(writer):
@@ -114,7 +115,7 @@ def test_wide_characters_stream_whole_and_print_in_any_locale(write):
     assert "".join(pieces) == "你好🙂" * 7 and len(pieces) == 21
     arguments = "generate", model.path, "--prompt", "你", "--length", 2, "--temperature", 0
     out, _ = command(*arguments, env={"PYTHONIOENCODING": "cp1252"}).communicate()
-    assert out.decode() == "你好🙂\n"
+    assert out.decode() == "你好🙂" + os.linesep
 
 
 def test_a_list_gives_clean_lines(cli, namer):

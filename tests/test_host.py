@@ -112,4 +112,4 @@ def test_fp32_is_kept_for_scoring(book, monkeypatch):
     monkeypatch.setattr("seqlab.training.device._has_fast_bf16", lambda device: True)
     model = seqlab.load(seqlab.train(book, steps=5, precision="fp32", **TINY).path, "cpu")
     assert model.hardware.dtype == torch.float32
-    assert model.score((), None, None)["nats_per_char"] == model.evaluate()["nats_per_char"]
+    assert model.rescore()["nats_per_char"] == model.evaluate()["nats_per_char"]

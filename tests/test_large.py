@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TINY, assert_same_weights, ctrl_c, names, prose
+from conftest import TINY, assert_same_weights, ctrl_c, names, prose, read_data
 from hypothesis import given
 from hypothesis import strategies as st
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
-from seqlab.config import Settings
 from seqlab.data import text
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Optimization, Plan, Shape
-from seqlab.tasks.generate import batches, corpus, large, reading
+from seqlab.tasks.generate import batches, corpus, large
+from seqlab.tasks.generate import data as reading
 from seqlab.tasks.generate.layout import SEAMS, items_of
+from seqlab.training.cost import COST
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,7 @@ def lines(count=600, seed=0):
 
 
 def read(*paths, **options):
-    return reading.read_corpus(list(map(str, paths)), Settings(steps=1, **options))
+    return read_data("generate", *paths, steps=1, **options)
 
 
 def plan(**shape):
@@ -95,7 +96,7 @@ def test_the_cache_is_used_until_the_data_changes(write, monkeypatch, at_step):
     with pytest.raises(Interrupted):
         seqlab.train(data, steps=10, out="run", **TINY)
     assert_same_weights(seqlab.train(out="run", resume=True, quiet=True), whole)
-    assert whole.score((), None, None)["nats_per_char"] == whole.evaluate()["nats_per_char"]
+    assert whole.rescore()["nats_per_char"] == whole.evaluate()["nats_per_char"]
     assert "Held-out text" in seqlab.report(whole).read_text("utf-8") and not encoded
     for seed in range(1, 6):
         data.write_text("\n".join(lines(seed=seed)), "utf-8")
@@ -105,7 +106,7 @@ def test_the_cache_is_used_until_the_data_changes(write, monkeypatch, at_step):
 
 
 def test_a_budget_too_short_to_prepare_everything_is_named_at_once(write, cli, monkeypatch):
-    monkeypatch.setattr(large, "ENCODED_BYTES_A_SECOND", 1000)
+    monkeypatch.setattr(COST, "tokenized_bytes", 1000)
     outcome = cli("train", write("t.txt", "\n".join(lines())), "--time", 2, "--out", "run")
     assert "would use up --time. Training on 1 part in" in outcome.err.splitlines()[0]
     assert seqlab.load("run").data.characters < 10_000

@@ -9,6 +9,7 @@ import pytest
 
 import seqlab
 from seqlab import SeqlabError
+from seqlab.data.sources import ReadContext
 
 DAYS = pd.date_range("2022-01-01", periods=200)
 LATER = pd.date_range("2022-08-01", periods=10)  # every day could be a month
@@ -29,7 +30,7 @@ def train(write):
 
 
 def values_read(model, path):
-    return model.read((str(path),), None).values[0].tolist()
+    return model.read((str(path),), ReadContext()).values[0].tolist()
 
 
 def test_the_decimal_mark_and_the_order_of_dates(train, write):
@@ -77,8 +78,9 @@ def test_step_numbers_do_not_turn_into_years(train, write):
 
 def test_a_run_that_saved_no_conventions_finds_them_in_its_data(train, write):
     model = train(table(DAYS, [f"1.{500 + i % 7},5" for i in range(200)]))
-    del model.manifest.meta["conventions"]
-    (model.path / "run.json").write_text(json.dumps(model.manifest), "utf-8")
+    manifest = model.run.header()
+    del manifest["meta"]["conventions"]
+    (model.path / "run.json").write_text(json.dumps(manifest), "utf-8")
     later = write("new.csv", table(LATER, ["1.650"] * 10))
     assert values_read(seqlab.load(model.path), later) == [1650] * 10
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from conftest import as_csv, posix_only, prose, reviews
+from conftest import as_csv, posix_only, prose, read_data, reviews
 
 import seqlab
 from seqlab import SeqlabError
-from seqlab.config import Settings
-from seqlab.data import table, text
+from seqlab.data import text
+from seqlab.data.sources import ReadContext
+from seqlab.data.tables import table
 from seqlab.tasks.classify import reading
-from seqlab.tasks.generate import reading as corpus_reading
+from seqlab.tasks.generate import data as corpus_reading
 
 ROWS = reviews(3000)
 CSV = as_csv(ROWS).encode()
@@ -70,14 +71,14 @@ def test_a_pipe_is_counted_as_it_is_read():
 
 def test_a_streamed_file_has_a_limit_only_on_its_lines(write, monkeypatch):
     monkeypatch.setattr(text, "MAX_LINE", 1000)
-    assert sum(map(len, text.line_batches(write("a.txt", CSV), None, 100))) == 3001
+    assert sum(map(len, text.line_batches(write("a.txt", CSV), ReadContext(), 100))) == 3001
     with pytest.raises(SeqlabError, match=f"line 2, is over .*{TOO_LARGE}"):
-        list(text.line_batches(write("b.txt", "short\n" + "long" * 500), None, 100))
+        list(text.line_batches(write("b.txt", "short\n" + "long" * 500), ReadContext(), 100))
 
 
 def test_a_packed_text_is_judged_by_its_unpacked_size(write, monkeypatch):
     monkeypatch.setattr(corpus_reading, "MOST_IN_MEMORY", 50_000)
     packed = write("book.gz", gzip.compress(prose(4000).encode()))
     assert 3 * packed.stat().st_size < 60_000
-    large = corpus_reading.read_corpus([str(packed)], Settings(steps=1)).large
+    large = read_data("generate", packed, steps=1).large
     assert large.size == len(prose(4000))

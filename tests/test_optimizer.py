@@ -119,7 +119,7 @@ def test_mixup_neither_invents_nor_spreads_unknown_values():
     [
         ("generate", "seqlab.training.optimizer.Muon._balance"),
         ("generate", "seqlab.training.optimizer.Families.step"),
-        ("forecast", "seqlab.tasks.forecast.job.mixed"),
+        ("forecast", "seqlab.tasks.forecast.objective.mixed"),
     ],
 )
 def test_the_default_recipes_use_them(book, monkeypatch, task, switched_off):

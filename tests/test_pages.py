@@ -1,6 +1,7 @@
 """The report and the playground, in Chromium."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -98,7 +99,7 @@ def test_a_comparison_is_shown_side_by_side(page, book, cli, judge):
 def test_a_report_on_a_run_whose_data_is_gone(each_task):
     model = each_task
     manifest = Path(shutil.copytree(model.path, "run"), "run.json")
-    manifest.write_text(manifest.read_text().replace(model.manifest.data[0], "gone"))
+    manifest.write_text(manifest.read_text().replace(json.dumps(model.manifest.data[0]), '"gone"'))
     html = seqlab.report("run").read_text("utf-8")
     assert "is gone" in html or "has moved" in html
     assert ("quotes the data" in html) == (model.task == "generate")
@@ -125,7 +126,7 @@ def test_what_the_views_show_is_true(writer, judge, prophet, write):
     marks = copied_characters(["ab", f"é{known}!"], [["x"], [f"。{known}?"]])
     assert [mark.tolist() for mark in marks] == [[False] * 2, [False, *[True] * len(known), False]]
 
-    replayed, fitted = prophet.replay(prophet.data, 0, 1)[0], prophet.facts["bounds"][1]
+    replayed, fitted = prophet.replay(prophet.data, 0, 1)[0], prophet.meta.bounds[1]
     assert np.isnan(replayed[:fitted]).all()
     assert np.abs(replayed - prophet.data.values[0])[fitted:].mean() < 1.5
 

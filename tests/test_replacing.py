@@ -12,7 +12,7 @@ from conftest import TINY, as_csv, assert_same_weights, ctrl_c, reviews, sales
 import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.run.folder import Run
-from seqlab.tasks.generate.job import GenerateJob
+from seqlab.tasks.generate.objective import NextTokenObjective
 
 NEW = TINY | {"steps": 6, "seed": 1, "out": "run", "overwrite": True}
 
@@ -42,7 +42,9 @@ def test_a_failed_replacement_changes_nothing(old, book, monkeypatch, failure):
     if failure == "full disk":
         monkeypatch.setattr(os, "fsync", raising(OSError(errno.ENOSPC, "No space left")))
     if failure == "memory":
-        monkeypatch.setattr(GenerateJob, "loss", raising(torch.OutOfMemoryError("out of memory")))
+        monkeypatch.setattr(
+            NextTokenObjective, "loss", raising(torch.OutOfMemoryError("out of memory"))
+        )
     with pytest.raises(SeqlabError, match=r"intact|still holds the old run"):
         seqlab.train(book, **NEW | {"steps": 50, "lr": 1e6 if failure == "divergence" else None})
     assert contents() == old

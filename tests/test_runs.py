@@ -31,7 +31,7 @@ from hypothesis import strategies as st
 import seqlab
 from seqlab import Interrupted, SeqlabError, models
 from seqlab.run.folder import Run
-from seqlab.tasks.generate.job import GenerateJob
+from seqlab.tasks.generate.objective import NextTokenObjective
 from seqlab.training.budget import Budget, Clock
 
 
@@ -47,7 +47,7 @@ def test_every_model_resumes_to_identical_weights_and_then_samples(book, at_step
     assert_same_weights(whole, resumed)
     assert len(resumed.generate("The", length=200)) == 203
     # The saved score was taken from the network in memory, and this one from the loaded network.
-    assert resumed.score((), None, None)["nats_per_char"] == resumed.evaluate()["nats_per_char"]
+    assert resumed.rescore()["nats_per_char"] == resumed.evaluate()["nats_per_char"]
 
 
 def test_the_seed_matters_and_the_callers_random_state_is_left_alone(book):
@@ -151,7 +151,7 @@ def test_a_time_budget_ends_training_by_the_clock(book, monkeypatch):
 
 @pytest.mark.parametrize("slow", [{0}, {1}, {0, 1}, {4}], ids=str)
 def test_a_slow_validation_does_not_waste_the_budget(book, monkeypatch, slow):
-    now, count, validate = [0.0], itertools.count(), GenerateJob.validate
+    now, count, validate = [0.0], itertools.count(), NextTokenObjective.validate
 
     def clock(self):
         now[0] += 0.02
@@ -162,7 +162,7 @@ def test_a_slow_validation_does_not_waste_the_budget(book, monkeypatch, slow):
         return validate(job)
 
     monkeypatch.setattr(Clock, "__call__", clock)
-    monkeypatch.setattr(GenerateJob, "validate", held_up)
+    monkeypatch.setattr(NextTokenObjective, "validate", held_up)
     records = []
     results = seqlab.train(book, time=30, batch=2, callback=records.append, **TINY).results
     assert 29 <= results["seconds"] <= 30.5 and results["history"]["step"] > 100

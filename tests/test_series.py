@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import read_data
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seqlab import SeqlabError
-from seqlab.config import Settings
-from seqlab.data.numbers import decimal_marks, read_numbers
-from seqlab.data.table import Table
-from seqlab.tasks.forecast.reading import read_panel
+from seqlab.data.tables.table import Table
+from seqlab.data.timeseries.numbers import decimal_marks, read_numbers
 
 DAYS = pd.date_range("2021-01-25", periods=40)
 VALUES = (1000 + 37.25 * (np.arange(40) % 7) - np.arange(40)).tolist()
@@ -20,7 +19,7 @@ VALUES = (1000 + 37.25 * (np.arange(40) % 7) - np.arange(40)).tolist()
 def read(write):
     def read(lines, **options):
         path = write("series.csv", "\n".join(lines))
-        return read_panel((str(path),), Settings(task="forecast", **options))
+        return read_data("forecast", path, **options)
 
     return read
 

@@ -9,28 +9,27 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import names, posix_only, prose
+from conftest import names, posix_only, prose, read_data
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seqlab import SeqlabError
-from seqlab.config import Settings
 from seqlab.data import datasets, text
 from seqlab.data.batches import Passes, Rows
 from seqlab.data.feed import Feed
 from seqlab.data.folders import find_files
+from seqlab.data.sources import ReadContext
 from seqlab.data.split import hold_out, twin_ids
 from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
 from seqlab.tasks.classify.reading import Reader
 from seqlab.tasks.generate.layout import is_list
-from seqlab.tasks.generate.reading import read_corpus
 
 CHINESE = "春天来了，小河里的冰化了。孩子们跑到田野上，放起了风筝。\n"
 TOKENIZERS = {kind: Tokenizer.train(kind, [prose(), CHINESE * 3], 400) for kind in ("bpe", "char")}
 
 
 def corpus(*paths, **options):
-    return read_corpus([str(path) for path in paths], Settings(**options))
+    return read_data("generate", *paths, **options)
 
 
 @pytest.mark.parametrize("kind", TOKENIZERS)
@@ -204,7 +203,7 @@ def test_what_systems_leave_in_a_folder_is_skipped(write):
     write("in/a.txt", prose())
     for name in ("desktop.ini", "Thumbs.db", "$RECYCLE.BIN/old.txt", "deep/Desktop.INI"):
         write(f"in/{name}", "[.ShellClassInfo]".encode("utf-16"))
-    assert find_files([Path("in")]) == [Path("in/a.txt")]
+    assert find_files([Path("in")], ReadContext()) == [Path("in/a.txt")]
 
 
 @posix_only
@@ -214,11 +213,11 @@ def test_linked_folders_are_followed_but_not_in_circles(write):
     links = {"in/bad": "../elsewhere", "in/good/up": "..", "elsewhere/again": "."}
     for link, target in links.items():
         Path(link).symlink_to(target)
-    examples = Reader(None).read(["in"], "train")
+    examples = Reader(ReadContext()).read(["in"], "train")
     assert Counter(examples.labels) == {"good": 12, "bad": 12}
     Path("in/ugly").symlink_to("unmounted")
     with pytest.raises(SeqlabError, match="ugly is a link to something that is not there"):
-        Reader(None).read(["in"], "train")
+        Reader(ReadContext()).read(["in"], "train")
 
 
 def test_bpe_samples_both_sides_of_alternating_texts(monkeypatch):

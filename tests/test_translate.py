@@ -8,16 +8,15 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, assert_same_weights, ctrl_c, names, numerals, prose
+from conftest import TINY, assert_same_weights, ctrl_c, names, numerals, prose, read_data
 from hypothesis import given
 from hypothesis import strategies as st
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
-from seqlab.config import Settings
 from seqlab.decoding.beam import beam_search
-from seqlab.tasks.translate import recipes, scoring
-from seqlab.tasks.translate.pairs import read_split
+from seqlab.tasks.translate import baseline, metrics, recipe
+from seqlab.tasks.translate.options import TranslateOptions
 from seqlab.tasks.translate.search import encode
 
 QUICK = TINY | {"task": "translate", "layers": 1, "steps": 20}
@@ -29,7 +28,7 @@ def as_files(write, pairs, stem="train"):
 
 
 def split(paths, **options):
-    return read_split(tuple(map(str, paths)), Settings(task="translate", **options))
+    return read_data("translate", *paths, **options)
 
 
 def test_it_learns_and_says_how_well(speller):
@@ -188,12 +187,12 @@ def test_long_pairs_are_dropped_and_counted(cli, write):
 
 @pytest.mark.parametrize("sentence", ["我们今天去公园散步。", "わたしは今日こうえんへ行きます。"])
 def test_bleu_sees_partial_matches_without_spaces(sentence):
-    assert 50 < scoring.scores([sentence[:-2] + "了。"], {"source": [sentence]}, None)["bleu"] < 100
+    assert 50 < metrics.scores([sentence[:-2] + "了。"], {"source": [sentence]}, None)["bleu"] < 100
 
 
 def test_the_nearest_example_is_found():
     training = [("a red boat", "1"), ("two green apples", "2"), ("the old king", "3")]
-    assert scoring.nearest_examples(["an old king", "green apple"], training) == ["3", "2"]
+    assert baseline.nearest_examples(["an old king", "green apple"], training) == ["3", "2"]
 
 
 def test_resuming_and_moving(write, at_step):
@@ -222,4 +221,4 @@ def test_resuming_and_moving(write, at_step):
 )
 def test_the_tokenizer_follows_the_job(source, target, kind):
     pairs = [(source.format(i), target.format(i)) for i in range(50)]
-    assert recipes.train_tokenizer(pairs, Settings(), work=10).kind == kind
+    assert recipe.train_tokenizer(pairs, TranslateOptions(), work=10).kind == kind

@@ -1,63 +1,108 @@
 """The library's entry points: train, load and compare."""
 
 import os
-from dataclasses import asdict, replace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal, overload
 
-from seqlab import console, models, tasks
+from seqlab import console
 from seqlab.comparison import Comparison
-from seqlab.config import Data, Settings, SharedSettings, as_names
+from seqlab.config import SharedSettings
+from seqlab.data.sources import Data, Inputs, as_sources
 from seqlab.errors import SeqlabError
-from seqlab.launch import completed, download, name_for, run_training
 from seqlab.run.folder import new_folder
-from seqlab.tasks import load, model_of
-from seqlab.tasks.model import Model
+from seqlab.tasks import model, pipeline
+from seqlab.tasks.configure import check_model, configure, given_options
+from seqlab.tasks.model import AnyModel, Model, trained_model
 from seqlab.training.budget import Clock
 from seqlab.training.metrics import Callback
 from seqlab.training.team import Team
 
+if TYPE_CHECKING:
+    from seqlab.tasks.classify.model import Classifier
+    from seqlab.tasks.forecast.model import Forecaster
+    from seqlab.tasks.generate.model import Generator
+    from seqlab.tasks.model import SomeModel
+    from seqlab.tasks.translate.model import Translator
 
-def train(data: Data = None, *, callback: Callback | None = None, **options: Any) -> Any:
+RunPath = str | os.PathLike[str]
+
+
+@overload
+def train(data: Data = None, *, task: Literal["generate"], **options: object) -> "Generator": ...
+@overload
+def train(data: Data = None, *, task: Literal["classify"], **options: object) -> "Classifier": ...
+@overload
+def train(data: Data = None, *, task: Literal["translate"], **options: object) -> "Translator": ...
+@overload
+def train(data: Data = None, *, task: Literal["forecast"], **options: object) -> "Forecaster": ...
+@overload
+def train(data: Data = None, *, task: None = None, **options: object) -> "SomeModel": ...
+@overload
+def train(data: Data = None, *, task: str, **options: object) -> AnyModel: ...
+def train(  # type: ignore[misc]
+    data: Data = None, *, val: Data = None, callback: Callback | None = None, **options: object
+) -> AnyModel:
     """Train a model on `data` and return it. The options are the flags of `seqlab train`.
 
     `callback` is called with each record that is written to the run's metrics.jsonl.
     """
-    settings = Settings.of(**options)
-    base = init if isinstance(init := options.get("init"), Model) else None
-    run = run_training(as_names(data), settings, Clock(), callback, base)
-    return model_of(run.snapshot(), settings.device)
+    run = pipeline.train(Inputs(as_sources(data), as_sources(val)), options, Clock(), callback)
+    device = options.get("device")
+    return trained_model(run.snapshot(), None if device is None else str(device))
 
 
-def opened(run: Model | str | os.PathLike[str], device: str | None = None) -> Any:
+@overload
+def load(run: RunPath, device: str | None = None, *, task: Literal["generate"]) -> "Generator": ...
+@overload
+def load(run: RunPath, device: str | None = None, *, task: Literal["classify"]) -> "Classifier": ...
+@overload
+def load(
+    run: RunPath, device: str | None = None, *, task: Literal["translate"]
+) -> "Translator": ...
+@overload
+def load(run: RunPath, device: str | None = None, *, task: Literal["forecast"]) -> "Forecaster": ...
+@overload
+def load(run: RunPath, device: str | None = None, *, task: None = None) -> "SomeModel": ...
+@overload
+def load(run: RunPath, device: str | None = None, *, task: str) -> AnyModel: ...
+def load(run: RunPath, device: str | None = None, *, task: str | None = None) -> AnyModel:
+    """Open a run folder. With a `task`, a run of any other is refused."""
+    loaded = model.load(run, device)
+    if task not in (None, loaded.task):
+        raise model.WrongTask(f"{run} was trained to {loaded.task}, so it cannot {task}.")
+    return loaded
+
+
+def opened(run: AnyModel | RunPath, device: str | None = None) -> AnyModel:
     """A model or a run folder, as a model on the given device."""
     if not isinstance(run, Model):
         return load(run, device)
-    return run if device in (None, str(run.hardware.device)) else model_of(run.run, device)
+    return run if device in (None, str(run.hardware.device)) else trained_model(run.run, device)
 
 
-def compare(data: Data = None, *, models: Any = None, **options: Any) -> Comparison:
+def compare(
+    data: Data = None,
+    *,
+    models: str | Iterable[str] | None = None,
+    val: Data = None,
+    **options: object,
+) -> Comparison:
     """Train several models on one split with one budget each. Returns a list of their scores."""
-    return run_comparison(as_names(data), models, SharedSettings.of(**options))
-
-
-def run_comparison(sources: tuple[str, ...], names: Any, shared: SharedSettings) -> Comparison:
-    """Train each named model in turn, in a folder of its own."""
     if Team.find().size > 1:
         raise SeqlabError("compare runs in one process. Start it without torchrun.")
-    settings = completed(sources, Settings(**asdict(shared)))
-    model_class = tasks.model_class(str(settings.task))
-    names = names.split(",") if isinstance(names, str) else names or model_class.contenders
+    given = given_options(options, SharedSettings)
+    task, inputs, settings, _ = configure(Inputs(as_sources(data), as_sources(val)), given)
+    names = models.split(",") if isinstance(models, str) else models or task.contenders
     names = list(dict.fromkeys(name.strip().lower() for name in names))
-    for name in set(names) - set(model_class.own_models):
-        models.find(name)
-    with console.quietly(shared.quiet):
-        download(sources, settings, Clock())
+    for name in names:
+        check_model(task, name)
 
-    def train_one(name: str, folder: Path) -> Any:
-        one = replace(settings, model=name, out=str(folder), quiet=True)
-        return model_of(run_training(sources, one, Clock()).snapshot(), settings.device)
+    def train_one(name: str, folder: Path) -> AnyModel:
+        own = {**given, "model": name, "out": folder, "quiet": True}
+        return trained_model(pipeline.train(inputs, own, Clock()).snapshot(), settings.device)
 
-    folder = Path(shared.out) if shared.out else new_folder(f"{name_for(sources)}-comparison")
-    with console.quietly(shared.quiet):
-        return Comparison.race(names, train_one, folder)
+    with console.quietly(settings.quiet):
+        pipeline.download(inputs, Clock())
+        out = settings.out or new_folder(f"{pipeline.name_for(inputs)}-comparison")
+        return Comparison.race(names, train_one, Path(out))

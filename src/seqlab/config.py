@@ -2,74 +2,46 @@
 
 import difflib
 import math
-import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 from cyclopts import Parameter
 
 from seqlab.errors import SeqlabError
 from seqlab.files import user_path
 
-Data = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-"""One or several files, folders or names of data sets. To forecast, also a DataFrame."""
-
-Task = Literal["generate", "classify", "translate", "forecast"]
 DEFAULT_SECONDS = 60.0
-TEXT_TASKS = ("generate", "classify", "translate")
-TASK_FLAGS = {
-    "lines": ("generate",), "records": ("generate",), "tokenizer": TEXT_TASKS, "vocab": TEXT_TASKS,
-    "text": ("classify",), "label": ("classify",), "group": ("classify",),
-    "source": ("translate",), "attention": ("translate",), "target": ("translate", "forecast"),
-    **dict.fromkeys(("horizon", "date", "id", "split", "freq", "aggregate"), ("forecast",)),
-    **dict.fromkeys(("season", "date_order", "decimal", "missing"), ("forecast",)),
-}  # fmt: skip
-"""The settings that only some tasks take."""
+T = TypeVar("T")
 
 
-class Frame(str):
-    """A pandas DataFrame or Series, standing where the name of a file would."""
-
-    frame: Any
+def option(default: T, help: str, negative: str | tuple[()] = ()) -> T:
+    """A field that is also a flag of `train`. `negative` is the flag that makes it false."""
+    return field(default=default, metadata={"help": help, "negative": negative})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A frozen group of settings that checks itself."""
 
-    def __new__(cls, **keywords: Any) -> Self:
-        options = super().__new__(cls)
-        given = {name for name, value in keywords.items() if value is not None}
-        vars(options)["_given"] = given
-        return options
-
-    @property
-    def given(self) -> set[str]:
-        """The settings that the caller named, even where they named the default."""
-        return {name for name in vars(self).get("_given", ()) if getattr(self, name) != ()}
-
     @classmethod
     def of(cls, **keywords: Any) -> Self:
         """Build from a caller's keywords, naming any that is misspelt."""
-        names = [field.name for field in fields(cls)]
-        for name in keywords.keys() - names:
-            near = difflib.get_close_matches(name, names, n=1)
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise SeqlabError(f"There is no option {name!r}.{hint}")
+        check_names(keywords, [spec.name for spec in fields(cls)])
         return cls(**keywords)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            kinds, value = (field.type, *get_args(field.type)), getattr(self, field.name)
+        for spec in fields(self):
+            kinds, value = (spec.type, *get_args(spec.type)), getattr(self, spec.name)
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             if choices and value is not None and value not in choices:
                 raise SeqlabError(
-                    f"{flag(field.name)} is one of {', '.join(choices)}, not {value!r}."
+                    f"{flag(spec.name)} is one of {', '.join(choices)}, not {value!r}."
                 )
-            if field.type == tuple[str, ...]:
-                object.__setattr__(self, field.name, as_names(value))
+            if spec.type == tuple[str, ...]:  # which may be given as one name
+                several = [value] if isinstance(value, str | int | float) else value or ()
+                object.__setattr__(self, spec.name, tuple(map(str, several)))
 
     def _require(self, names: str, rule: str, holds: Any) -> None:
         for name in names.split():
@@ -86,69 +58,27 @@ class Options:
 class SharedSettings(Options):
     """The settings that `train` and `compare` both take."""
 
-    task: Task | None = None
-    """The job to learn. Default: generate."""
-    time: str | float | None = None
-    """Wall time for the whole run: 30s, 5m, 2h, or seconds. Default: 60s."""
-    steps: int | None = None
-    """Train for this many steps instead. Nothing then depends on the clock."""
-    epochs: float | None = None
-    """Train for this many passes over the data instead."""
-    val: tuple[str, ...] = ()
-    """Held-out data, given as DATA is. Default: a part of DATA."""
-    out: str | None = None
-    """The folder to save in. Default: a new one under runs/."""
-    seed: int = 0
-    """Seeds the weights, the batches and dropout."""
-    recipe: Literal["tuned", "classic"] = "tuned"
-    """The best settings for the budget, or the tutorial's."""
-    device: str | None = None
-    """cpu, cuda, cuda:N or mps. Default: CUDA if present, or else whichever is faster."""
-    precision: Literal["bf16", "fp32"] | None = None
-    """Of matrix products. Default: bf16 where the hardware has it."""
-    encoding: str | None = None
-    """The encoding of the files. Default: UTF-8."""
-    quiet: bool = False
-    """Print no progress or verdict."""
-
-    tokenizer: Literal["bpe", "char", "word"] | None = None
-    """Default: chosen from the data."""
-    lines: Annotated[bool | None, Parameter(negative="--no-lines")] = None
-    """generate: whether each line is an item, such as a name. Default: detected."""
-    records: bool = False
-    """generate: the text between blank lines is an item, such as a tune or a recipe."""
-    text: str | None = None
-    """classify: the name or number of the column of texts. Default: inferred."""
-    label: str | None = None
-    """classify: the column of labels. Default: inferred."""
-    group: str | None = None
-    """classify: a column, such as the author, whose rows must stay on one side of the split."""
-    source: str | None = None
-    """translate: a table's column to translate from. Default: inferred."""
-    target: tuple[str, ...] = ()
-    """translate: the column to translate into. forecast: the columns to forecast."""
-    attention: Annotated[bool, Parameter(negative="--no-attention")] = True
-    """translate: whether a recurrent decoder attends to the source."""
-    horizon: int | None = None
-    """forecast: how many steps ahead. Default: follows from the frequency."""
-    date: tuple[str, ...] = ()
-    """forecast: the column, or columns, of the date. Default: inferred."""
-    id: str | None = None
-    """forecast: the column that says which series a row belongs to."""
-    split: str | tuple[float, ...] | None = None
-    """forecast: TRAIN,VAL,TEST as row counts or fractions."""
-    freq: str | None = None
-    """forecast: gather rows into periods: 15min, h, D, B (weekdays), W, M, Q or Y."""
-    aggregate: Literal["sum", "mean", "last", "count"] | None = None
-    """forecast: how to combine the rows of one period."""
-    season: int | None = None
-    """forecast: the steps in a cycle. Default: inferred."""
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """forecast: how to read 01/02/03. Default: whichever fits the whole column."""
-    decimal: Literal["point", "comma"] | None = None
-    """forecast: the decimal mark. Default: whichever fits the whole table."""
-    missing: tuple[str, ...] = ()
-    """forecast: numbers that stand for a missing value, or none. Default: codes such as -999."""
+    task: str | None = option(None, "The job to learn. Default: generate.")
+    time: str | float | None = option(
+        None, "Wall time for the whole run: 30s, 5m, 2h, or seconds. Default: 60s."
+    )
+    steps: int | None = option(
+        None, "Train for this many steps instead. Nothing then depends on the clock."
+    )
+    epochs: float | None = option(None, "Train for this many passes over the data instead.")
+    out: str | None = option(None, "The folder to save in. Default: a new one under runs/.")
+    seed: int = option(0, "Seeds the weights, the batches and dropout.")
+    recipe: Literal["tuned", "classic"] = option(
+        "tuned", "The best settings for the budget, or the tutorial's."
+    )
+    device: str | None = option(
+        None, "cpu, cuda, cuda:N or mps. Default: CUDA if present, or else whichever is faster."
+    )
+    precision: Literal["bf16", "fp32"] | None = option(
+        None, "Of matrix products. Default: bf16 where the hardware has it."
+    )
+    encoding: str | None = option(None, "The encoding of the files. Default: UTF-8.")
+    quiet: bool = option(False, "Print no progress or verdict.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -158,22 +88,9 @@ class SharedSettings(Options):
             raise SeqlabError("Give only one of --time, --steps and --epochs.")
         if self.time is not None:
             object.__setattr__(self, "time", parse_seconds(self.time))
-        if self.lines and self.records:
-            raise SeqlabError("Give only one of --lines and --records.")
-        self._require_counts("steps horizon season")
+        self._require_counts("steps")
         self._require_counts("seed", least=0)
         self._require("epochs", "above 0", lambda n: 0 < n < math.inf)
-        check_encoding(self.encoding)
-        if self.split is not None:
-            object.__setattr__(self, "split", parse_split(self.split))
-            if self.val:
-                raise SeqlabError("Give only one of --split and --val.")
-
-    @property
-    def target_column(self) -> str | None:
-        if len(self.target) > 1:
-            raise SeqlabError("To translate, --target takes one column.")
-        return self.target[0] if self.target else None
 
     @property
     def seconds(self) -> float | None:
@@ -188,39 +105,31 @@ class SharedSettings(Options):
 class Settings(SharedSettings):
     """The settings of one training run."""
 
-    model: str | None = None
-    """See `seqlab models`. Default: the best for the task."""
-    resume: bool = False
-    """Finish the interrupted run in --out."""
-    overwrite: bool = False
-    """Replace the run in --out, once the new one is finished."""
-    init: str | None = None
-    """Start from this run's weights and vocabulary."""
-    accumulate: int = 1
-    """Add up this many batches' gradients for each step."""
-    compile: Annotated[bool | None, Parameter(negative="--no-compile")] = None
-    """Whether to compile the network. Default: where the budget repays it."""
+    model: str | None = option(None, "See `seqlab models`. Default: the best for the task.")
+    resume: bool = option(False, "Finish the interrupted run in --out.")
+    overwrite: bool = option(False, "Replace the run in --out, once the new one is finished.")
+    init: str | None = option(None, "Start from this run's weights and vocabulary.")
+    accumulate: int = option(1, "Add up this many batches' gradients for each step.")
+    compile: bool | None = option(
+        None, "Whether to compile the network. Default: where the budget repays it.", "--no-compile"
+    )
 
-    width: int | None = None
-    """Size of the model's vectors. This and the sizes below follow from the data and budget."""
-    layers: int | None = None
-    """Number of layers."""
-    heads: int | None = None
-    """Number of attention heads."""
-    context: int | None = None
-    """Positions in a training example."""
-    batch: int | None = None
-    """Examples that each process takes at a time."""
-    vocab: int | None = None
-    """The most tokens in the vocabulary."""
-    dropout: float | None = None
-    """Share of activations dropped in training."""
-    lr: float | None = None
-    """Peak learning rate of the backbone. The other rates keep their ratio to it."""
+    width: int | None = option(
+        None,
+        "Size of the model's vectors. This and the sizes below follow from the data and budget.",
+    )
+    layers: int | None = option(None, "Number of layers.")
+    heads: int | None = option(None, "Number of attention heads.")
+    context: int | None = option(None, "Positions in a training example.")
+    batch: int | None = option(None, "Examples that each process takes at a time.")
+    dropout: float | None = option(None, "Share of activations dropped in training.")
+    lr: float | None = option(
+        None, "Peak learning rate of the backbone. The other rates keep their ratio to it."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_counts("width vocab", least=2)
+        self._require_counts("width", least=2)
         self._require_counts("layers heads context batch accumulate")
         self._require("dropout", "at least 0 and below 1", lambda p: 0 <= p < 1)
         self._require("lr", "above 0", lambda rate: 0 < rate < math.inf)
@@ -230,6 +139,20 @@ class Settings(SharedSettings):
             object.__setattr__(self, "model", self.model.lower())
         if self.resume and self.out is None:
             raise SeqlabError("--resume needs --out, the folder of the run to finish.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions(Options):
+    """Those of any task that reads text."""
+
+    tokenizer: Literal["bpe", "char", "word"] | None = option(
+        None, "the kind of token. Default: chosen from the data."
+    )
+    vocab: int | None = option(None, "the most tokens in the vocabulary.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_counts("vocab", least=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -293,18 +216,11 @@ def flag(name: str) -> str:
     return {"n": "-n", "attention": "--no-attention"}.get(name, "--" + name.replace("_", "-"))
 
 
-def as_names(data: Data) -> tuple[str, ...]:
-    """One path or name, several or none, as a tuple of strings."""
-    if data is None:
-        return ()
-    if hasattr(data, "iloc"):
-        source = Frame("<DataFrame>")
-        source.frame = data
-        return (source,)
-    several = (
-        [data] if isinstance(data, str | os.PathLike) or not isinstance(data, Iterable) else data
-    )
-    return tuple(name if isinstance(name, str) else str(name) for name in several)
+def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in (name for name in names if name not in known):
+        near = difflib.get_close_matches(name, known, n=1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise SeqlabError(f"There is no option {name!r}.{hint}")
 
 
 def parse_seconds(time: str | float) -> float:
@@ -313,24 +229,3 @@ def parse_seconds(time: str | float) -> float:
     if not found or not float(found[1]):
         raise SeqlabError(f"--time takes a duration such as 30s, 5m or 2h, not {time!r}.")
     return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
-
-
-def parse_split(split: str | Iterable[float]) -> tuple[float, ...]:
-    """Three row counts, or three fractions that add up to at most 1."""
-    try:
-        sizes = tuple(map(float, split.split(",") if isinstance(split, str) else split))
-    except (TypeError, ValueError):
-        sizes = ()
-    positive = len(sizes) == 3 and all(0 < size < math.inf for size in sizes)
-    if not positive or not (sum(sizes) < 1.001 or all(size.is_integer() for size in sizes)):
-        raise SeqlabError(
-            f"--split takes TRAIN,VAL,TEST, such as 0.7,0.1,0.2 or 700,100,200, not {split!r}."
-        )
-    return sizes
-
-
-def check_encoding(encoding: str | None) -> None:
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise SeqlabError(f"--encoding {encoding} is not a text encoding.") from None

@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from seqlab import __version__, console
+from seqlab.cli.flags import flags_of
 from seqlab.cli.output import destination, print_json, show, write_csv
-from seqlab.config import Sampling, Search, Settings, SharedSettings, check_encoding
+from seqlab.config import Sampling, Search, Settings, SharedSettings
+from seqlab.data.sources import Inputs
 from seqlab.files import refuse_existing, user_path
 from seqlab.training.budget import Clock
 
@@ -23,6 +25,11 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 Flattened = Parameter(name="*")
+TrainFlags, CompareFlags = flags_of(Settings), flags_of(SharedSettings)
+Val = Annotated[
+    tuple[str, ...],
+    Parameter(help="Held-out data, given as DATA is. Default: a part of DATA.", show_default=False),
+]
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:N or mps.")]
 Encoding = Annotated[str | None, Parameter(help="The encoding of the input. Default: UTF-8.")]
 CsvFile = Annotated[
@@ -31,7 +38,7 @@ CsvFile = Annotated[
 
 
 @app.command(sort_key=0)
-def train(*data: str, settings: Annotated[Settings | None, Flattened] = None) -> None:
+def train(*data: str, val: Val = (), flags: Annotated[TrainFlags | None, Flattened] = None) -> None:  # type: ignore[valid-type]
     """Train a model, and print the folder that it is saved in.
 
     Parameters
@@ -39,10 +46,10 @@ def train(*data: str, settings: Annotated[Settings | None, Flattened] = None) ->
     data
         Files, folders or a named data set. Default: the Python language reference.
     """
-    from seqlab.launch import run_training
+    from seqlab.tasks import pipeline
     from seqlab.training.team import Team
 
-    run = run_training(data, settings or Settings(), CLOCK)
+    run = pipeline.train(Inputs(data, val), vars(flags or TrainFlags()), CLOCK)
     if Team.find().leads:
         show(run.path)
 
@@ -68,9 +75,9 @@ def generate(
     device
         A CPU is the fastest for small models, one token at a time.
     """
-    from seqlab.tasks import load
+    from seqlab.api import load
 
-    model, options = load(run, device), asdict(sampling or Sampling())
+    model, options = load(run, device, task="generate"), asdict(sampling or Sampling())
     if json:
         print_json(model.samples(prompt, **options))
         return
@@ -102,10 +109,14 @@ def classify(
     text
         A table's column of texts. Default: as in training.
     """
-    from seqlab.tasks import load
+    from seqlab.api import load
 
-    check_encoding(encoding)
-    write_csv(load(run, device).classify_file(file and user_path(file), top, text, encoding), out)
+    write_csv(
+        load(run, device, task="classify").classify_file(
+            file and user_path(file), top, text, encoding
+        ),
+        out,
+    )
 
 
 @app.command(sort_key=3)
@@ -128,11 +139,12 @@ def translate(
     out
         Write a new file instead of printing.
     """
-    from seqlab.tasks import load
+    from seqlab.api import load
 
-    check_encoding(encoding)
     search = search or Search()
-    translations = load(run, device).translate_file(file and user_path(file), search, encoding)
+    translations = load(run, device, task="translate").translate_file(
+        file and user_path(file), search, encoding
+    )
     with destination(out) as written:
         for ranked in translations:
             if search.n_best:
@@ -164,10 +176,12 @@ def forecast(
     plot
         Also draw the forecast in this new PNG file.
     """
-    from seqlab.tasks import load
+    from seqlab.api import load
 
     refuse_existing(out and user_path(out))
-    frame = load(run, device).forecast(file, level=level, plot=plot, encoding=encoding)
+    frame = load(run, device, task="forecast").forecast(
+        file, level=level, plot=plot, encoding=encoding
+    )
     columns = [frame["date"].astype(str), frame["series"]]
     columns += [frame[name].map("{:.7g}".format) for name in frame.columns[2:]]
     write_csv([list(frame.columns), *zip(*columns, strict=True)], out)
@@ -194,7 +208,7 @@ def evaluate(
     json
         Print one JSON object.
     """
-    from seqlab.tasks import load
+    from seqlab.api import load
 
     model = load(run, device)
     scores = model.evaluate(data, window=window, encoding=encoding)
@@ -215,7 +229,8 @@ def evaluate(
 def compare(
     *data: str,
     models: str | None = None,
-    settings: Annotated[SharedSettings | None, Flattened] = None,
+    val: Val = (),
+    flags: Annotated[CompareFlags | None, Flattened] = None,  # type: ignore[valid-type]
     json: bool = False,
 ) -> None:
     """Race models on one split, with the same budget for each.
@@ -229,9 +244,9 @@ def compare(
     json
         Print a JSON list of each model's scores.
     """
-    from seqlab.api import run_comparison
+    from seqlab.api import compare
 
-    comparison = run_comparison(data, models, settings or SharedSettings())
+    comparison = compare(data, models=models, val=val, **vars(flags or CompareFlags()))
     if json:
         print_json(comparison)
     else:

@@ -11,6 +11,7 @@ from pathlib import Path
 from seqlab import console
 from seqlab.data import cache
 from seqlab.data.catalogue import DATASETS, Dataset
+from seqlab.data.sources import Source
 from seqlab.data.text import MAX_BYTES, opened
 from seqlab.errors import SeqlabError
 from seqlab.files import atomic_write, user_path
@@ -19,15 +20,25 @@ Pause = Callable[[], AbstractContextManager[object]]
 """Gives a block within which the budget's clock is stopped."""
 
 
-def named(source: str) -> Dataset | None:
+def named(source: Source) -> Dataset | None:
     """The data set that `name` or `name:part` stands for. A file of that name comes first."""
-    return None if _exists(source) else DATASETS.get(source.partition(":")[0])
+    return (
+        None
+        if not isinstance(source, str) or _exists(source)
+        else DATASETS.get(source.partition(":")[0])
+    )
 
 
-def locate(sources: Sequence[str], part: str = "train", pause: Pause = nullcontext) -> list[Path]:
+def locate(
+    sources: Sequence[Source], part: str = "train", pause: Pause = nullcontext
+) -> list[Path]:
     """The path of each source. A data set's bare name stands for the given part, if it has one."""
     paths = []
     for source in sources:
+        if not isinstance(source, str):
+            raise SeqlabError(
+                'A DataFrame is for task="forecast". For other tasks, save it as a table.'
+            )
         if dataset := named(source):
             chosen = source.partition(":")[2] or (part if part in dataset.parts else "train")
             if chosen not in dataset.parts:

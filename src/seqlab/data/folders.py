@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from seqlab.console import say
+from seqlab.data.sources import ReadContext
 from seqlab.data.text import suffix
 from seqlab.errors import SeqlabError
 
@@ -21,7 +21,7 @@ HIDDEN = re.compile(
 RUN_MARKS = ("run.json", "comparison.json")
 
 
-def find_files(paths: Iterable[Path], keep: Iterable[str] = ()) -> list[Path]:
+def find_files(paths: Iterable[Path], ctx: ReadContext, keep: Iterable[str] = ()) -> list[Path]:
     """The given files, and those in the given folders but for hidden ones, runs and media."""
     files, unreadable = [], NOT_TEXT.difference(keep)
     for path in paths:
@@ -33,7 +33,7 @@ def find_files(paths: Iterable[Path], keep: Iterable[str] = ()) -> list[Path]:
         if not kept:
             raise SeqlabError(f"{path} holds no text files.")
         if len(kept) < len(inside):
-            say(f"Skipped {len(inside) - len(kept):,} files in {path} that are not text.")
+            ctx.note(f"Skipped {len(inside) - len(kept):,} files in {path} that are not text.")
         files += kept
     return files
 

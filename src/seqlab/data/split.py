@@ -4,21 +4,16 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Container, Hashable, Sequence
+from typing import Literal
 
 import numpy as np
 
 TwinRule = Literal["meaning", "alphanumeric"]
-"""What must match in twins. Runs that name no rule were split by the second, and still must be."""
+"""What must match in twins. A run keeps the rule that it was split by. New ones get the first."""
 
 _OPERATORS = "#%&*/@"  # which Unicode counts as punctuation
 _NUMBER = re.compile(r"[-.]?\d(?:\W*\d)*")
-
-
-def twin_rule(facts: Mapping[str, Any] | None) -> TwinRule:
-    """That of the run with these facts, or else of a new run."""
-    return "meaning" if facts is None else facts.get("twins", "alphanumeric")
 
 
 def twin_keys(texts: Sequence[str], rule: TwinRule = "meaning") -> list[str]:

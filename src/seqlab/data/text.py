@@ -11,7 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from seqlab.console import say, shorten
+from seqlab.console import shorten
+from seqlab.data.sources import ReadContext
 from seqlab.errors import SeqlabError
 
 MAX_BYTES = 512 << 20
@@ -83,12 +84,12 @@ def _blocks(path: Path, limit: int) -> Iterator[bytes]:
             yield block
 
 
-def read_texts(files: Sequence[Path], encoding: str | None) -> list[str]:
+def read_texts(files: Sequence[Path], ctx: ReadContext) -> list[str]:
     """Files that are held in memory together, and so share one limit."""
     check_size(files, MAX_BYTES)
-    texts = [read_text(file, encoding) for file in files]
+    texts = [read_text(file, ctx.encoding) for file in files]
     if first := next((i for i, text in enumerate(texts, 1) if text.strip()), None):
-        show_first_line(files[first - 1], texts[first - 1], encoding)
+        show_first_line(files[first - 1], texts[first - 1], ctx)
     return texts
 
 
@@ -109,12 +110,12 @@ def decode(raw: bytes, encoding: str | None, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def stream_lines(path: Path | None, encoding: str | None, limit: int | None) -> Iterator[str]:
+def stream_lines(path: Path | None, ctx: ReadContext, limit: int | None) -> Iterator[str]:
     """The lines of a file or of standard input, read as `read_text` would but in flat memory."""
     name = path or "Standard input"
-    for number, line in enumerate(_streamed(path, encoding, limit, _line), 1):
+    for number, line in enumerate(_streamed(path, ctx.encoding, limit, _line), 1):
         if number == 1:
-            show_first_line(name, line, encoding)
+            show_first_line(name, line, ctx)
         if len(line) >= MAX_LINE:
             raise too_large(f"{name}, line {number},", MAX_LINE)
         yield line
@@ -161,10 +162,10 @@ def _streamed(
             raise wrong_encoding(name, encoding, f"line {line}") from None
 
 
-def line_batches(path: Path | None, encoding: str | None, size: int) -> Iterator[list[str]]:
+def line_batches(path: Path | None, ctx: ReadContext, size: int) -> Iterator[list[str]]:
     """A file's or standard input's lines; one at a time, if someone is typing them."""
     typing = path is None and sys.stdin.isatty()
-    return batches(stream_lines(path, encoding, None), 1 if typing else size)
+    return batches(stream_lines(path, ctx, None), 1 if typing else size)
 
 
 def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
@@ -181,11 +182,11 @@ def wrong_encoding(name: str, encoding: str | None, place: str) -> SeqlabError:
     )
 
 
-def show_first_line(path: Path | str, text: str, encoding: str | None) -> None:
+def show_first_line(path: Path | str, text: str, ctx: ReadContext) -> None:
     """A wrong --encoding often decodes without error, so let the user see what was read."""
-    if encoding:
+    if ctx.encoding:
         first = text.lstrip()[:1000].partition("\n")[0]
-        say(f"Read {path} as {encoding}. Its first line: {shorten(first)}")
+        ctx.note(f"Read {path} as {ctx.encoding}. Its first line: {shorten(first)}")
 
 
 def split_lines(text: str) -> list[str]:

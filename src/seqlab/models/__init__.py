@@ -22,7 +22,6 @@ BACKBONES: dict[str, type[Backbone]] = {
     "hybrid": hybrid.Hybrid,
 }
 BUILT_IN = tuple(BACKBONES)
-RECURRENT = ("rnn", "gru", "lstm")
 
 
 def register(name: str, backbone: type[Backbone]) -> None:

@@ -1,6 +1,7 @@
 """The interface that every backbone has."""
 
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
@@ -17,6 +18,20 @@ class Memory(NamedTuple):
     mask: Tensor  # (batch, source time), False on padding
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """What the recipes need to know of a backbone, so that none has to know its name."""
+
+    family: Literal["table", "one_layer", "transformer", "recurrent", "tcn", "hybrid"] = "hybrid"
+    """Which sizes suit it. A table has no head: its embedding is the logits."""
+    unused: tuple[str, ...] = ()
+    """The sizes in `Shape` that change nothing in it."""
+    gated: bool = False
+    """Whether a recurrent cell has gates, which let it bear higher learning rates."""
+    head_bias: bool = True
+    """Whether a language model's head over it may have a bias."""
+
+
 class Backbone(nn.Module):
     """Turns a sequence of vectors into another, knowing nothing of tokens or tasks.
 
@@ -26,8 +41,7 @@ class Backbone(nn.Module):
 
     bounded: ClassVar[bool] = False
     """Whether a sequence is limited to `shape.context` positions, as with attention."""
-    unused: ClassVar[tuple[str, ...]] = ()
-    """The sizes in `shape` that change nothing here, so that their flags are refused."""
+    capabilities: ClassVar[Capabilities] = Capabilities()
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()

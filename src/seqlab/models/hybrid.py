@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqlab.models.attention import SelfAttention
-from seqlab.models.base import State
+from seqlab.models.base import Capabilities, State
 from seqlab.models.layers import SwiGLU, pad_for_convolution
 from seqlab.models.stack import Block, Stack
 from seqlab.plan import Shape
@@ -49,6 +49,8 @@ class ShortConv(nn.Module):
 
 class Hybrid(Stack):
     """Gated short convolutions alternating with attention: the fastest to a good model."""
+
+    capabilities = Capabilities("hybrid", head_bias=False)  # as in LFM2
 
     def __init__(self, shape: Shape) -> None:
         norm = partial(nn.LayerNorm, elementwise_affine=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from seqlab.models.attention import SelfAttention
-from seqlab.models.base import Backbone, Memory, State
+from seqlab.models.base import Backbone, Capabilities, Memory, State
 from seqlab.models.layers import FeedForward
 from seqlab.models.positions import Learned
 from seqlab.models.stack import Block, Stack
@@ -15,7 +15,7 @@ from seqlab.plan import Shape
 class Bigram(Backbone):
     """A table: each token's row holds the logits of the next. No context at all."""
 
-    unused = ("width", "layers", "heads", "dropout")
+    capabilities = Capabilities("table", unused=("width", "layers", "heads", "dropout"))
 
     def forward(
         self,
@@ -46,7 +46,7 @@ class Chain(nn.Module):
 class OneHead(Stack):
     """One attention head: a token looks back at the others and chooses which matter."""
 
-    unused = ("layers", "heads", "dropout")
+    capabilities = Capabilities("one_layer", unused=("layers", "heads", "dropout"))
 
     def __init__(self, shape: Shape) -> None:
         head = SelfAttention(replace(shape, heads=1), out=nn.Identity())
@@ -56,7 +56,7 @@ class OneHead(Stack):
 class MultiHead(Stack):
     """Several narrower heads, so that a token can look for several things at once."""
 
-    unused = ("layers", "dropout")
+    capabilities = Capabilities("one_layer", unused=("layers", "dropout"))
 
     def __init__(self, shape: Shape) -> None:
         heads = SelfAttention(shape)
@@ -66,7 +66,7 @@ class MultiHead(Stack):
 class WithFeedForward(Stack):
     """The heads, then a feed-forward layer to compute with what they gathered."""
 
-    unused = ("layers", "dropout")
+    capabilities = Capabilities("one_layer", unused=("layers", "dropout"))
 
     def __init__(self, shape: Shape) -> None:
         chain = Chain(SelfAttention(shape), FeedForward(shape, nn.ReLU()))
@@ -81,7 +81,7 @@ def gpt_block(shape: Shape) -> Block:
 class OneBlock(Stack):
     """The same two layers with residual paths and LayerNorm: one Transformer block."""
 
-    unused = ("layers",)
+    capabilities = Capabilities("one_layer", unused=("layers",))
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, [gpt_block(shape)], positions=Learned(shape.context, shape.width))
@@ -89,6 +89,8 @@ class OneBlock(Stack):
 
 class GPT(Stack):
     """A stack of those blocks, with dropout and a final norm (Radford et al. 2019)."""
+
+    capabilities = Capabilities("transformer")
 
     def __init__(self, shape: Shape) -> None:
         blocks = (gpt_block(shape) for _ in range(shape.layers))

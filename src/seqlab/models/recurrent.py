@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqlab.models.attention import CrossAttention
-from seqlab.models.base import Backbone, Memory, State
+from seqlab.models.base import Backbone, Capabilities, Memory, State
 from seqlab.models.dropout import Dropout
 from seqlab.models.scans import GRUScan, TanhScan
 from seqlab.plan import Shape
@@ -75,7 +75,7 @@ class Recurrent(Backbone):
     and may also attend to that output after its first layer (Luong et al. 2015)."""
 
     kind: ClassVar[type[nn.RNNBase]]
-    unused = ("heads",)  # but in its attention to an encoder
+    capabilities = Capabilities("recurrent", unused=("heads",), gated=True)
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
@@ -119,6 +119,7 @@ class RNN(Recurrent):
     """The plain recurrent network: one tanh layer fed its own last output."""
 
     kind = nn.RNN
+    capabilities = Capabilities("recurrent", unused=("heads",))
 
 
 class GRU(Recurrent):

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqlab.models.base import Memory, State
+from seqlab.models.base import Capabilities, Memory, State
 from seqlab.models.dropout import Dropout
 from seqlab.models.layers import pad_for_convolution
 from seqlab.models.stack import Stack
@@ -63,7 +63,7 @@ class TCN(Stack):
     """Residual blocks of dilated causal convolutions: a long reach with no recurrence."""
 
     bounded = False
-    unused = ("heads",)
+    capabilities = Capabilities("tcn", unused=("heads",))
 
     def __init__(self, shape: Shape) -> None:
         blocks = (TemporalBlock(shape, 2 ** (i % DOUBLINGS)) for i in range(shape.layers))

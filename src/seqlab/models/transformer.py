@@ -10,6 +10,7 @@ according to `shape.causal` and `shape.memory`.
 from torch import nn
 
 from seqlab.models.attention import SelfAttention
+from seqlab.models.base import Capabilities
 from seqlab.models.layers import FeedForward
 from seqlab.models.positions import Sinusoidal
 from seqlab.models.stack import Block, Stack
@@ -18,6 +19,8 @@ from seqlab.plan import Shape
 
 class Transformer(Stack):
     """The original Transformer: sinusoidal positions and post-LayerNorm blocks."""
+
+    capabilities = Capabilities("transformer")
 
     def __init__(self, shape: Shape) -> None:
         def block() -> Block:

@@ -35,16 +35,23 @@ def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None)
 
 
 def _manifest(old: Json) -> Json:
-    settings = dict(old["settings"])
+    """Every task's options were among the settings, and what is now `meta` was `facts`."""
+    settings, meta = old["settings"], dict(old["facts"])
+    meta |= meta.pop("limits", {})
+    meta.setdefault("twins", "alphanumeric")
+
+    def places(names: list[str]) -> list[str | None]:
+        return [None if name.endswith("<DataFrame>") else name for name in names]
+
     return {
         "seqlab_format": FORMAT,
-        "data": old["data"],
-        "val": settings["val"],
+        "data": places(old["data"]),
+        "val": places(settings["val"]),
         "fingerprint": old["fingerprint"],
-        "settings": settings,
-        "options": {},
+        "settings": settings,  # of these two, each takes only the fields that are its own
+        "options": settings,
         "plan": old["plan"],
-        "meta": old["facts"],
+        "meta": meta,
     }
 
 

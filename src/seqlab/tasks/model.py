@@ -1,18 +1,22 @@
-"""What every task's trained model has."""
+"""What every task's trained model has, and how one is opened."""
 
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from seqlab import console, models
-from seqlab.config import Data, Settings, as_names, check_encoding, flag
+from seqlab.config import Options
+from seqlab.data.sources import Data, Inputs, ReadContext, Source, as_sources
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError, as_later_file
+from seqlab.files import user_path
+from seqlab.host import torch_defaults
 from seqlab.run.folder import (
     CHECKPOINT,
     MANIFEST,
@@ -23,9 +27,15 @@ from seqlab.run.folder import (
     Run,
     Snapshot,
 )
-from seqlab.training.device import choose_hardware
+from seqlab.run.manifest import from_json
+from seqlab.run.migrations import migrate
+from seqlab.tasks import registry
+from seqlab.tasks.setup import Setup
+from seqlab.training.device import Hardware, choose_hardware
 
 Scores = dict[str, Any]
+MetaT = TypeVar("MetaT")
+SplitT = TypeVar("SplitT")
 VERBS = {
     **dict.fromkeys(("generate", "stream", "samples", "next_tokens", "inspect"), "generate"),
     **dict.fromkeys(("classify", "classify_file", "probabilities", "explain"), "classify"),
@@ -38,60 +48,80 @@ class WrongTask(SeqlabError, AttributeError):
     """A model was asked to do another task's job."""
 
 
-class Model(ABC):
+class Evaluation(NamedTuple):
+    scores: Scores
+    """With the `baseline`'s, under that key."""
+    examples: str = ""
+    """Some of what was scored, to show."""
+
+
+class Graph(NamedTuple):
+    """What to trace for an ONNX file."""
+
+    call: Callable[..., Tensor]
+    """Of the network and the inputs."""
+    inputs: Mapping[str, tuple[Tensor, Mapping[int, str]]]
+    """An example of each, and a name for each axis whose size may vary."""
+    output: str
+    metadata: Mapping[str, object]
+
+
+class Model(ABC, Generic[MetaT, SplitT]):
     """A trained model. It holds all of its run, and never looks at the folder again."""
 
-    task: ClassVar[str]
+    meta_type: ClassVar[type]
+    """A dataclass: what the model must know of its data."""
     headline: ClassVar[tuple[str, ...]]
     """The scores that sum up a model, the most telling first."""
-    contenders: ClassVar[tuple[str, ...]]
-    """The models that `compare` races unless told otherwise."""
-    own_models: ClassVar[tuple[str, ...]] = ()
-    """What this task's --model takes besides backbones."""
+    takes_window: ClassVar[bool] = False
 
     module: nn.Module
     """The plain PyTorch network."""
 
-    def __init__(self, run: Snapshot, device: str | None) -> None:
-        self.run, self.path, self.manifest = run, run.folder, run.manifest()
-        if not run.has(WEIGHTS) and not run.has(RESULTS):
-            raise SeqlabError(
-                f"{run.path} has no weights: nothing was saved yet when its training stopped. "
-                f"To train it: seqlab train --resume --out {console.quoted(run.path)}"
-            )
-        self.plan, self.settings, self.facts = (
-            self.manifest.plan,
-            self.manifest.settings,
-            self.manifest.meta,
-        )
-        # Asking for bf16 again would only be slow, on hardware that lacks it.
-        self.hardware = choose_hardware(
-            device, "fp32" if self.settings.precision == "fp32" else None
-        )
-        name, weights = self.plan.shape.model, run.read_tensors(WEIGHTS)[0]
-        is_users = name in models.BACKBONES and name not in models.BUILT_IN
-        with nullcontext() if is_users else run.reading(MANIFEST):  # their errors are their own
-            self.module = self.build()
-        try:
-            self.module.load_state_dict(weights)
-        except RuntimeError as error:
-            advice = "Register it as it was in training." if is_users else "The run is damaged."
-            raise SeqlabError(
-                f"{run.path / WEIGHTS} does not fit the model {name!r}. {advice}\n{error}"
-            ) from error
-        self.module.to(self.hardware.device).eval()
-        if run.has(RESULTS):
-            run.read_json(RESULTS)
+    def __init__(self, run: Snapshot, hardware: Hardware) -> None:
+        self.run, self.path, self.hardware = run, run.folder, hardware
+        self.manifest = run.manifest()
+        self.plan, self.settings = self.manifest.plan, self.manifest.settings
+        self.task = str(self.settings.task)
+        self.kind = registry.find(self.task)
+        self.options: Any = saved_options(run)
+        self.meta: MetaT = saved_meta(run)
         self.tables = run.read_tensors(TABLES)[0] if run.has(TABLES) else {}
+        self.results: dict[str, Any] = run.read_json(RESULTS) if run.has(RESULTS) else {}
+        """The held-out scores, verdict and learning curve; empty until the run has finished."""
+        self.module = self.build()
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """An untrained network, from the plan and `meta`."""
+
+    @abstractmethod
+    def split(self, sources: tuple[Source, ...], ctx: ReadContext, window: int | None) -> SplitT:
+        """The sources, read for `score`; with none, the held-out part of the run's own data."""
+
+    @abstractmethod
+    def score(self, split: SplitT) -> Evaluation:
+        """The task's only scorer: for the verdict, and for `evaluate`."""
+
+    def evaluate(
+        self, data: Data = None, *, window: int | None = None, encoding: str | None = None
+    ) -> Scores:
+        """Score `data`, or else the run's held-out part, beside a baseline."""
+        if window is not None and not self.takes_window:
+            raise SeqlabError("--window applies only to runs that generate text.")
+        sources, ctx = as_sources(data), ReadContext(encoding, console.say)
+        if not sources and window is None and self.results:
+            return self.run.read_json(RESULTS)["held_out"]
+        with as_later_file():
+            return self.score(self.split(sources, ctx, window)).scores
+
+    def rescore(self) -> Scores:
+        """Score all of the held-out part again, where the verdict had time for only some."""
+        return self.score(self.split((), ReadContext(), None)).scores
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return read_tokenizer(self.run)
-
-    @property
-    def results(self) -> dict[str, Any]:
-        """The held-out scores, verdict and learning curve; empty until the run has finished."""
-        return self.run.read_json(RESULTS) if self.run.has(RESULTS) else {}
 
     @property
     def history(self) -> dict[str, Any]:
@@ -103,43 +133,19 @@ class Model(ABC):
         """How good the model is, in plain words."""
         return self.results.get("verdict", "This run has not finished, so it has no verdict.")
 
-    def evaluate(
-        self, data: Data = None, *, window: int | None = None, encoding: str | None = None
-    ) -> Scores:
-        """Score `data`, or else the run's held-out part, beside a baseline."""
-        if window is not None and self.task != "generate":
-            raise SeqlabError(f"{flag('window')} applies only to runs that generate text.")
-        check_encoding(encoding)
-        sources = as_names(data)
-        if not sources and window is None and self.results:
-            return self.results["held_out"]
-        with as_later_file():
-            return self.score(sources, window, encoding)
-
     @property
     def data(self) -> Any:
         """The run's data, read and split again; None if it has moved or changed."""
+        setup, ctx = Setup(self.settings, self.options), ReadContext(self.settings.encoding)
         try:
-            with console.quietly():
-                data = self.read_data(
-                    tuple(map(str, self.manifest.data)), self.settings, self.facts
-                )
+            data = self.kind.read(saved_inputs(self.run, Inputs()), setup, ctx, self.meta)
         except (SeqlabError, OSError):
             return None
         return data if data.fingerprint == self.manifest.fingerprint else None
 
-    @staticmethod
-    @abstractmethod
-    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Any:
-        """Data, read and split as it was for the run that has these facts."""
-
-    @abstractmethod
-    def build(self) -> nn.Module:
-        """An untrained network like the saved one."""
-
-    @abstractmethod
-    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
-        """Score the sources; with none, the held-out part, read again from the run's data."""
+    @property
+    def name(self) -> str:
+        return self.plan.shape.model
 
     def example(self) -> str:
         """A short piece of the model's output, to show beside its scores."""
@@ -148,6 +154,14 @@ class Model(ABC):
     def details(self, scores: Scores) -> str:
         """What `seqlab eval` prints below its table."""
         return ""
+
+    def export_obstacle(self, format: str) -> str | None:
+        """Why it cannot be written in this format, if it cannot."""
+        return f"it was trained to {self.task}"
+
+    def graph(self) -> Graph:
+        """For a model that can be written as ONNX."""
+        raise NotImplementedError
 
     def _data_is_gone(self) -> SeqlabError:
         return SeqlabError(
@@ -159,12 +173,80 @@ class Model(ABC):
 
         def __getattr__(self, name: str) -> NoReturn:
             if verb := VERBS.get(name):
-                raise WrongTask(f"{self.path} was trained to {self.task}, so it cannot {verb}.")
+                raise WrongTask(f"{self.run.path} was trained to {self.task}, so it cannot {verb}.")
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __repr__(self) -> str:
         size = f"{parameters(self.module):,} parameters"
-        return f"<seqlab {self.plan.shape.model} to {self.task}, {size}, in {self.path}>"
+        return f"<seqlab {self.plan.shape.model} to {self.task}, {size}, in {self.run.path}>"
+
+
+AnyModel = Model[Any, Any]
+
+if TYPE_CHECKING:
+
+    class SomeModel(Model[Any, Any]):
+        """A model whose task is known only when the program runs."""
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def load(path: str | os.PathLike[str], device: str | None = None) -> AnyModel:
+    return trained_model(Run(user_path(path)).snapshot(), device)
+
+
+def trained_model(run: Snapshot, device: str | None) -> AnyModel:
+    migrate(run)
+    if not run.has(WEIGHTS) and not run.has(RESULTS):
+        raise SeqlabError(
+            f"{run.path} has no weights: nothing was saved yet when its training stopped. "
+            f"To train it: seqlab train --resume --out {console.quoted(run.path)}"
+        )
+    # Asking for bf16 again would only be slow, on hardware that lacks it.
+    precision = "fp32" if run.manifest().settings.precision == "fp32" else None
+    with torch_defaults():
+        model = untrained_model(run, choose_hardware(device, precision))
+        try:
+            model.module.load_state_dict(run.read_tensors(WEIGHTS)[0])
+        except RuntimeError as error:
+            name = model.plan.shape.model
+            is_users = name in models.BACKBONES and name not in models.BUILT_IN
+            advice = "Register it as it was in training." if is_users else "The run is damaged."
+            raise SeqlabError(
+                f"{run.path / WEIGHTS} does not fit the model {name!r}. {advice}\n{error}"
+            ) from error
+        model.module.to(model.hardware.device).eval()
+    return model
+
+
+def untrained_model(run: Snapshot, hardware: Hardware | None = None) -> AnyModel:
+    """With new weights, on the CPU."""
+    task = registry.find(str(run.manifest().settings.task))
+    return task.model(run, hardware or choose_hardware("cpu"))
+
+
+def saved_meta(run: Snapshot) -> Any:
+    manifest = run.manifest()
+    with run.reading(MANIFEST):
+        return from_json(manifest.meta, registry.find(str(manifest.settings.task)).model.meta_type)
+
+
+def saved_options(run: Snapshot) -> Options:
+    manifest = run.manifest()
+    with run.reading(MANIFEST):
+        return from_json(manifest.options, registry.options_type(str(manifest.settings.task)))
+
+
+def saved_inputs(run: Snapshot, given: Inputs) -> Inputs:
+    """Those that are given, or else those that the run names."""
+
+    def sources(given: tuple[Source, ...], names: tuple[str | None, ...]) -> tuple[Source, ...]:
+        if not given and None in names:
+            raise SeqlabError(f"{run.path} was trained on data in memory. Give that data again.")
+        return given or tuple(map(str, names))
+
+    manifest = run.manifest()
+    return Inputs(sources(given.data, manifest.data), sources(given.val, manifest.val))
 
 
 def read_tokenizer(run: Run) -> Tokenizer:
@@ -178,6 +260,11 @@ def as_texts(texts: str | Iterable[str]) -> Iterator[str]:
         if not isinstance(text, str) or re.search("[\ud800-\udfff]", text):
             raise SeqlabError(f"Expected valid Unicode text, not {console.shorten(ascii(text))}.")
         yield text
+
+
+def example_tokens(length: int, axis: str = "time") -> tuple[Tensor, dict[int, str]]:
+    """An input for a `Graph`. Tracing takes a size of 0 or 1 for a constant."""
+    return torch.ones(3, max(2, length), dtype=torch.int64), {0: "batch", 1: axis}
 
 
 def parameters(network: nn.Module) -> int:

@@ -7,8 +7,18 @@ from typing import Self
 import numpy as np
 
 from seqlab.config import Settings
+from seqlab.training.cost import COST
 
-MOST_STEPS_A_SECOND = 250  # however fast the device, Python must start each of its kernels
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """A scaling rule: coefficient · x ^ exponent."""
+
+    coefficient: float
+    exponent: float
+
+    def __call__(self, x: float) -> float:
+        return self.coefficient * x**self.exponent
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,7 @@ class Pace:
         if settings.steps:
             return cls(settings.steps / steps_a_pass, steps_a_pass)
         if settings.seconds:
-            most_steps = settings.seconds * MOST_STEPS_A_SECOND
+            most_steps = settings.seconds * COST.max_steps
             affordable_passes = min(affordable_passes, most_steps / steps_a_pass)
         return cls(settings.epochs or affordable_passes, steps_a_pass)
 

@@ -12,15 +12,14 @@ from starlette.requests import ClientDisconnect
 from seqlab import __version__
 from seqlab.console import shorten
 from seqlab.errors import SeqlabError
-from seqlab.tasks.model import Model, parameters
-from seqlab.web import completions
+from seqlab.pages.render import page
+from seqlab.pages.worker import Worker
+from seqlab.tasks import registry
+from seqlab.tasks.model import AnyModel, parameters
 from seqlab.web.guard import Guard, refusal
-from seqlab.web.pages import page
-from seqlab.web.routes import ROUTES
-from seqlab.web.worker import Worker
 
 
-def application(model: Model, worker: Worker) -> FastAPI:
+def application(model: AnyModel, worker: Worker) -> FastAPI:
     name = model.path.resolve().name
     app = FastAPIOffline(title="seqlab", version=__version__, redoc_url=None)
     app.add_middleware(Guard)
@@ -39,8 +38,14 @@ def application(model: Model, worker: Worker) -> FastAPI:
         scores = {"verdict": model.verdict, "held_out": model.results.get("held_out")}
         return {"name": name, "task": model.task} | size | scores
 
-    ROUTES[model.task](app, model, worker)
-    completions.add_routes(app, model, worker, name)
+    if routes := registry.part(model.task, "routes"):
+        routes.add_routes(app, model, worker)
+
+    @app.post("/v1/completions", include_in_schema=False)
+    async def no_completions() -> None:
+        """Reached only if the task has not taken the route."""
+        raise SeqlabError(f"This model was trained to {model.task}. Use /api/{model.task}.")
+
     return app
 
 

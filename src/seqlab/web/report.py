@@ -14,10 +14,12 @@ from seqlab.api import opened
 from seqlab.comparison import Comparison, runs_in
 from seqlab.errors import SeqlabError
 from seqlab.files import new_output, refuse_existing, user_path
+from seqlab.pages.charts import Line, chart
+from seqlab.pages.render import page
+from seqlab.pages.sections import Sections
+from seqlab.run.folder import TOKENIZER
+from seqlab.tasks import registry
 from seqlab.tasks.model import Model, parameters
-from seqlab.web.charts import Line, chart
-from seqlab.web.pages import page
-from seqlab.web.sections import SECTIONS
 
 MOST_RUNS = 16
 Source = Model | Comparison | str | os.PathLike[str]
@@ -53,7 +55,11 @@ def report(
 
 
 def _page(title: str, models: list[Model], failures: list[str]) -> str:
-    sections, quotes = zip(*(SECTIONS[m.task](m, 1 / len(models)) for m in models), strict=True)
+    views = registry.part(models[0].task, "views")
+    made: list[Sections] = [
+        views.sections(m, 1 / len(models)) if views else ([], False) for m in models
+    ]
+    sections, quotes = zip(*made, strict=True)
     names = [model.path.resolve().name for model in models]
     if len(set(names)) < len(names):
         names = [f"{i}. {name}" for i, name in enumerate(names, 1)]
@@ -110,9 +116,11 @@ def _settings(model: Model) -> dict[str, str]:
     plan, shape, history = model.plan, model.plan.shape, model.history
     settings: dict[str, Any] = {
         # Names only: a path can say who wrote the report, and where they work.
-        "data": console.shorten(", ".join(Path(str(name)).name for name in model.manifest.data))
+        "data": console.shorten(
+            ", ".join(Path(name or "a DataFrame").name for name in model.manifest.data)
+        )
         or "Python's language reference",
-        "model": shape.model + " with n-grams" * model.facts.get("blended", False),
+        "model": model.name,
         "parameters": f"{parameters(model.module):,}",
         **{key: getattr(shape, key) for key in ("layers", "width", "heads", "context", "dropout")},
         "batch": plan.batch,
@@ -123,7 +131,7 @@ def _settings(model: Model) -> dict[str, str]:
         "steps": f"{history['step']:,}",
         "time": console.duration(model.results.get("seconds", history["seconds"])),
     }
-    if model.task != "forecast":
+    if model.run.has(TOKENIZER):
         settings["tokenizer"] = f"{model.tokenizer.kind}, {model.tokenizer.size:,} tokens"
     return {key: str(value) for key, value in settings.items()}
 

@@ -12,13 +12,13 @@ from seqlab.console import say
 from seqlab.errors import SeqlabError
 from seqlab.extras import needs_extra
 from seqlab.signals import stop_requests
-from seqlab.tasks.model import Model
+from seqlab.tasks.model import AnyModel
 
 HOST, USUAL_PORT = "127.0.0.1", 8000
 
 
 def serve(
-    run: Model | str | os.PathLike[str], port: int | None = None, device: str | None = "cpu"
+    run: AnyModel | str | os.PathLike[str], port: int | None = None, device: str | None = "cpu"
 ) -> None:
     """Print the address, and serve until Ctrl-C."""
     model = opened(run, device)
@@ -33,13 +33,13 @@ def serve(
 
 
 @contextmanager
-def running(model: Model, listener: socket.socket) -> Iterator[tuple[Any, Thread]]:
+def running(model: AnyModel, listener: socket.socket) -> Iterator[tuple[Any, Thread]]:
     """A web server on its own thread, and the worker whose calls the caller must do."""
     with needs_extra("serve"):
         import uvicorn
 
+        from seqlab.pages.worker import Worker
         from seqlab.web.app import application
-        from seqlab.web.worker import Worker
 
     config = uvicorn.Config(
         application(model, worker := Worker()), log_level="warning", lifespan="off", ws="none",

@@ -2,8 +2,8 @@
 
 import re
 
-from seqlab.data.header import NUMBER_OR_DATE
-from seqlab.data.table import Table
+from seqlab.data.tables.header import NUMBER_OR_DATE
+from seqlab.data.tables.table import Table
 
 # Each list is in order of how surely a column so named is the one wanted.
 TEXT_NAMES = [

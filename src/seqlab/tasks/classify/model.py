@@ -1,27 +1,30 @@
 """A trained classifier."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from seqlab import console
-from seqlab.config import Settings
-from seqlab.data.split import twin_rule
-from seqlab.data.table import read_parts
+from seqlab.data.sources import ReadContext, Source
+from seqlab.data.split import TwinRule
+from seqlab.data.tables.table import read_parts
 from seqlab.data.text import TABLE_SUFFIXES, batches, line_batches, suffix
+from seqlab.data.tokenizer import BOUNDARY
 from seqlab.errors import SeqlabError
-from seqlab.tasks.classify import explanation, scoring
+from seqlab.tasks.classify import explanation, metrics
 from seqlab.tasks.classify.blend import Parts, probabilities, usual_blend
 from seqlab.tasks.classify.columns import text_column
-from seqlab.tasks.classify.examples import Examples, read_examples, read_to_score
+from seqlab.tasks.classify.data import read_to_score
 from seqlab.tasks.classify.explanation import Explanation
-from seqlab.tasks.classify.network import TextClassifier
+from seqlab.tasks.classify.network import MOST_TOKENS, TextClassifier
 from seqlab.tasks.classify.predictor import NgramModels, network_scores
-from seqlab.tasks.classify.reading import Reader
-from seqlab.tasks.model import Model, Scores, as_texts
+from seqlab.tasks.classify.reading import Labelled, Reader
+from seqlab.tasks.model import Evaluation, Graph, Model, Scores, as_texts, example_tokens
 
 TEXTS_AT_ONCE = 5000
 
@@ -32,18 +35,32 @@ class Prediction(NamedTuple):
     """Calibrated: of the answers given with 0.8, about 80% are right."""
 
 
-class Classifier(Model):
+@dataclass(frozen=True)
+class Meta:
+    classes: list[str]
+    blended: bool
+    columns: tuple[str | None, str | None]
+    """Of the text and the label, if the data was a table."""
+    baseline: str
+    twins: TwinRule
+
+
+class LabelledSplit(NamedTuple):
+    data: Labelled
+    parts: Collection[str]
+    """Those to score, each alone as well."""
+
+
+class Classifier(Model[Meta, LabelledSplit]):
     """Gives each text one of `classes`."""
 
-    task = "classify"
+    meta_type = Meta
     headline = ("accuracy", "macro_f1")
-    contenders = ("blend", "rnn", "gru", "lstm", "tcn", "transformer", "hybrid")
-    own_models = ("blend",)
     module: TextClassifier
 
     @property
     def classes(self) -> list[str]:
-        return self.facts["classes"]
+        return self.meta.classes
 
     def classify(self, texts: str | Iterable[str], *, top: int | None = None) -> Any:
         """A `Prediction` for each text; with `top`, a list of the likeliest for each."""
@@ -78,6 +95,7 @@ class Classifier(Model):
     ) -> Iterator[list[str]]:
         """A header, then a row for each line or row of the file, or of standard input."""
         self.classify([], top=top)
+        ctx = ReadContext(encoding, console.say)
         endings = ["", *(f"_{rank}" for rank in range(2, min(top, len(self.classes)) + 1))]
         header = [name + ending for ending in endings for name in Prediction._fields]
 
@@ -86,15 +104,15 @@ class Classifier(Model):
                 yield [cell for label, chance in ranked for cell in (label, f"{chance:.4f}")]
 
         if path is None or not (text or suffix(path) in TABLE_SUFFIXES):
-            lines = line_batches(path, encoding, TEXTS_AT_ONCE)
+            lines = line_batches(path, ctx, TEXTS_AT_ONCE)
             first = next(lines, [])  # so that an unreadable file fails before anything is written
             yield header
             yield from answers(first)
             yield from (row for batch in lines for row in answers(batch))
             return
-        trained_on = self.facts["columns"][0]
-        expected = [text, *self.facts["columns"]]
-        parts = read_parts(path, encoding, expected, TEXTS_AT_ONCE, keep_blanks=True)
+        trained_on = self.meta.columns[0]
+        expected = [text, *self.meta.columns]
+        parts = read_parts(path, ctx, expected, TEXTS_AT_ONCE, keep_blanks=True)
         for number, table in enumerate(parts):
             if number == 0:
                 known = trained_on and not trained_on.isdigit() and table.find(trained_on)
@@ -109,7 +127,7 @@ class Classifier(Model):
     @cached_property
     def blend(self) -> dict[str, float]:
         """The weight of each part. An unfinished run has not been calibrated yet."""
-        parts = ["network", "bayes", "tfidf"] if self.facts["blended"] else ["network"]
+        parts = ["network", "bayes", "tfidf"] if self.meta.blended else ["network"]
         return self.results.get("blend") or usual_blend(parts)
 
     @cached_property
@@ -117,30 +135,51 @@ class Classifier(Model):
         return NgramModels.from_tables(self.tables)
 
     def _parts(self, texts: Sequence[str], names: Collection[str]) -> Parts:
-        parts = self.ngram_models.scores(texts, names)
+        parts = {}
         if "network" in names:
             parts["network"] = network_scores(self.module, self.tokenizer, texts)
-        return parts
-
-    @staticmethod
-    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Examples:
-        return read_examples(sources, settings, twin_rule(facts))
+        return parts | self.ngram_models.scores(texts, names)
 
     def build(self) -> TextClassifier:
         return TextClassifier(self.plan, self.tokenizer.size, len(self.classes))
 
-    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
+    def split(
+        self, sources: tuple[Source, ...], ctx: ReadContext, window: int | None
+    ) -> LabelledSplit:
         if sources:
-            like = Reader(encoding, *self.facts["columns"])
-            data = read_to_score(sources, like, self.classes, "test")
+            data = read_to_score(sources, Reader(ctx, *self.meta.columns), self.classes, "test")
         elif examples := self.data:
             data = examples.held_out
         else:
             raise self._data_is_gone()
-        names = {"tfidf", *self.blend}
-        pieces = [self._parts(batch, names) for batch in batches(data.texts, TEXTS_AT_ONCE)]
+        return LabelledSplit(data, {"tfidf", *self.blend})
+
+    def score(self, split: LabelledSplit) -> Evaluation:
+        data = split.data
+        pieces = [self._parts(batch, split.parts) for batch in batches(data.texts, TEXTS_AT_ONCE)]
         parts = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-        return scoring.scores(parts, self.blend, data.labels, self.classes, self.facts["baseline"])
+        return Evaluation(
+            metrics.scores(parts, self.blend, data.labels, self.classes, self.meta.baseline),
+            metrics.confident_mistakes(data, probabilities(parts, self.blend), self.classes),
+        )
+
+    @property
+    def name(self) -> str:
+        return f"{super().name} with n-grams" if self.meta.blended else super().name
+
+    def export_obstacle(self, format: str) -> str | None:
+        if format != "onnx":
+            return super().export_obstacle(format)
+        return "it is a blend with n-gram models" if self.meta.blended else None
+
+    def graph(self) -> Graph:
+        def calibrated(network: TextClassifier, tokens: Tensor) -> Tensor:
+            return (network(tokens) * self.blend["network"]).softmax(-1)
+
+        # An example of several passages, so that the graph can read a text of any length.
+        inputs = {"tokens": example_tokens(2 * self.plan.shape.context + 1)}
+        metadata = {"classes": self.classes, "boundary": BOUNDARY, "most_tokens": MOST_TOKENS}
+        return Graph(calibrated, inputs, "probabilities", metadata)
 
     def details(self, scores: Scores) -> str:
-        return scoring.class_table(scores)
+        return metrics.class_table(scores)

@@ -11,8 +11,8 @@ from torch import Tensor
 from seqlab.console import say
 from seqlab.data.ngrams import Ngrams, narrowed
 from seqlab.data.tokenizer import Tokenizer
+from seqlab.tasks.classify.baseline import Linear
 from seqlab.tasks.classify.blend import Parts
-from seqlab.tasks.classify.linear import Linear
 from seqlab.tasks.classify.network import MOST_TOKENS, TextClassifier, encode
 
 
@@ -52,10 +52,12 @@ def network_scores(
     network: TextClassifier, tokenizer: Tokenizer, texts: Sequence[str]
 ) -> np.ndarray:
     rows = encode(texts, tokenizer)
-    report_cuts(rows.lengths)
+    for note in cut_notes(rows.lengths):
+        say(note)
     return network.scores(rows)
 
 
-def report_cuts(lengths: np.ndarray) -> None:
-    if cut := np.count_nonzero(lengths > MOST_TOKENS):
-        say(f"The network reads only the first {MOST_TOKENS:,} tokens of {cut:,} very long texts.")
+def cut_notes(lengths: np.ndarray) -> list[str]:
+    if not (cut := np.count_nonzero(lengths > MOST_TOKENS)):
+        return []
+    return [f"The network reads only the first {MOST_TOKENS:,} tokens of {cut:,} very long texts."]

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from seqlab.console import say
 from seqlab.data.datasets import locate
 from seqlab.data.folders import find_files, subfolders
-from seqlab.data.table import Table, on_lines, read_table
+from seqlab.data.sources import ReadContext, Source, listed
+from seqlab.data.tables.table import Table, on_lines, read_table
 from seqlab.data.text import (
     MAX_BYTES,
     TABLE_SUFFIXES,
@@ -60,35 +60,35 @@ class Labelled:
 class Reader:
     """Remembers the columns that it settled on, so that later files are read the same way."""
 
-    encoding: str | None
+    ctx: ReadContext
     text: str | None = None
     label: str | None = None
     group: str | None = None
     classes: Collection[str] = ()
     """The labels of a model that is being scored; empty while reading its training data."""
 
-    def read(self, sources: Sequence[str], part: str) -> Labelled:
+    def read(self, sources: Sequence[Source], part: str) -> Labelled:
         paths = locate(sources, part)
         folders = _class_folders(paths)
         examples = self._from_folders(folders) if folders else self._from_files(paths)
         if self.group and len(examples.groups) < len(examples):
             raise SeqlabError("--group names a column, so it needs a table.")
         if not examples:
-            raise SeqlabError(f"{', '.join(sources)} has no labelled text.")
+            raise SeqlabError(f"{listed(sources)} has no labelled text.")
         return examples
 
     def _from_folders(self, folders: list[Path]) -> Labelled:
-        say("Reading a folder for each class, and a file for each text.")
-        files = [(file, folder) for folder in folders for file in find_files([folder])]
-        texts = [text.strip() for text in read_texts([file for file, _ in files], self.encoding)]
+        self.ctx.note("Reading a folder for each class, and a file for each text.")
+        files = [(file, folder) for folder in folders for file in find_files([folder], self.ctx)]
+        texts = [text.strip() for text in read_texts([file for file, _ in files], self.ctx)]
         labels = {folder: folder.absolute().name.strip() for folder in folders}
         if empty := texts.count(""):
-            say(f"Skipped {empty:,} empty files.")
+            self.ctx.note(f"Skipped {empty:,} empty files.")
         examples = Labelled(texts, [labels[folder] for _, folder in files])
         return examples.take([row for row, text in enumerate(texts) if text])
 
     def _from_files(self, paths: list[Path]) -> Labelled:
-        found = find_files(paths, keep={".xlsx"})
+        found = find_files(paths, self.ctx, keep={".xlsx"})
         files = [file for file in found if file in paths or not _is_readme(file)]
         if len(files) > 1:
             check_size(files, MAX_BYTES)
@@ -96,16 +96,16 @@ class Reader:
         for file in filter(_is_table, files):
             examples.extend(self._from_table(file))
         others = [file for file in files if not _is_table(file)]
-        plain = dict(zip(others, read_texts(others, self.encoding), strict=True))
+        plain = dict(zip(others, read_texts(others, self.ctx), strict=True))
         for file, name in zip(plain, _class_names(list(plain)), strict=True):
             lines = split_lines(plain[file])
             filled = [line.strip() for line in lines if line.strip()]
             if any(FASTTEXT_LABEL.search(line) for line in filled[:5]):
-                examples.extend(_from_fasttext(file, lines))
+                examples.extend(_from_fasttext(file, lines, self.ctx))
             elif self._is_a_class(file, name, filled, len(plain)):
                 examples.extend(Labelled(filled, [name] * len(filled)))
             elif _leads_with_labels(filled, self.classes):
-                examples.extend(_from_leading_labels(file, lines))
+                examples.extend(_from_leading_labels(file, lines, self.ctx))
             else:
                 examples.extend(self._from_table(file))
         return examples
@@ -119,7 +119,7 @@ class Reader:
         return files > 1 and not (may_be_a_part and has_labels)
 
     def _from_table(self, file: Path) -> Labelled:
-        table = read_table(file, self.encoding, (self.text, self.label, self.group))
+        table = read_table(file, self.ctx, (self.text, self.label, self.group))
         if len(table.names) < 2:
             raise SeqlabError(
                 f"{file} has no labels that seqlab can find. Give a table with text and label "
@@ -128,7 +128,7 @@ class Reader:
         text, label = self._columns(table)
         group = table.column(self.group, "--group") if self.group else None
         examples = Labelled(table[text], table[label], table[group] if group else [])
-        return _complete(examples, table.lines, file)
+        return _complete(examples, table.lines, file, self.ctx)
 
     def _columns(self, table: Table) -> tuple[str, str]:
         text, label = self.text, self.label
@@ -144,7 +144,9 @@ class Reader:
         if text == label:
             raise table.unclear("cannot have one column as both", "--text and --label")
         if (text, label) != (self.text, self.label):
-            say(f"{table.name}: the text is in column {text!r} and the label in {label!r}.")
+            self.ctx.note(
+                f"{table.name}: the text is in column {text!r} and the label in {label!r}."
+            )
         if not self.classes:
             self.text, self.label = text, label
         return text, label
@@ -190,18 +192,18 @@ def _leads_with_labels(lines: list[str], classes: Collection[str]) -> bool:
     return 0 < len(counts) <= len(lines) / 2 and counts.count(1) <= 1 + len(lines) / 100
 
 
-def _from_leading_labels(file: Path, lines: list[str]) -> Labelled:
-    say(f"{file}: the first word of each line is its label.")
+def _from_leading_labels(file: Path, lines: list[str], ctx: ReadContext) -> Labelled:
+    ctx.note(f"{file}: the first word of each line is its label.")
     examples, numbers = Labelled(), []
     for number, line in enumerate(lines, 1):
         if line.strip():
             label, *text = line.strip().split(maxsplit=1)
             examples.extend(Labelled(text or [""], [label]))
             numbers.append(number)
-    return _complete(examples, numbers, file)
+    return _complete(examples, numbers, file, ctx)
 
 
-def _from_fasttext(file: Path, lines: list[str]) -> Labelled:
+def _from_fasttext(file: Path, lines: list[str], ctx: ReadContext) -> Labelled:
     examples, numbers = Labelled(), []
     for number, line in enumerate(lines, 1):
         labels = FASTTEXT_LABEL.findall(line)
@@ -212,13 +214,13 @@ def _from_fasttext(file: Path, lines: list[str]) -> Labelled:
         if line.strip():
             examples.extend(Labelled([FASTTEXT_LABEL.sub("", line).strip()], labels[:1] or [""]))
             numbers.append(number)
-    return _complete(examples, numbers, file)
+    return _complete(examples, numbers, file, ctx)
 
 
-def _complete(examples: Labelled, lines: list[int], file: Path) -> Labelled:
+def _complete(examples: Labelled, lines: list[int], file: Path, ctx: ReadContext) -> Labelled:
     whole = [
         bool(text and label) for text, label in zip(examples.texts, examples.labels, strict=True)
     ]
     if lacking := [line for line, ok in zip(lines, whole, strict=True) if not ok]:
-        say(f"{file}: skipped {on_lines(lacking)} with no text or no label.")
+        ctx.note(f"{file}: skipped {on_lines(lacking)} with no text or no label.")
     return examples.take([row for row, ok in enumerate(whole) if ok])

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from seqlab.data.dates import DAY
+from seqlab.data.timeseries.dates import DAY
 
 WEEK = 7 * DAY
 MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqlab.data.dates import (
+from seqlab.data.tables.table import Table
+from seqlab.data.timeseries.dates import (
     DAY,
     NOT_A_DATE,
     DateOrder,
@@ -14,8 +15,7 @@ from seqlab.data.dates import (
     looks_like_dates,
     read_dates,
 )
-from seqlab.data.numbers import is_numeric
-from seqlab.data.table import Table
+from seqlab.data.timeseries.numbers import is_numeric
 
 PARTS = {
     "year": "year|yr|yyyy|jahr|年|年份",

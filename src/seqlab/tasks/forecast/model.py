@@ -1,44 +1,62 @@
 """A trained forecaster."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from seqlab import console
-from seqlab.config import Data, Settings, as_names, check_encoding
+from seqlab.data.sources import Data, ReadContext, Source, as_sources
 from seqlab.errors import SeqlabError, as_later_file
 from seqlab.files import refuse_existing, user_path
-from seqlab.tasks.forecast import backtest
+from seqlab.tasks.forecast import metrics
+from seqlab.tasks.forecast.baseline import BASELINES, LAST, TREND
 from seqlab.tasks.forecast.calendar import Calendar
+from seqlab.tasks.forecast.data import read_later
 from seqlab.tasks.forecast.network import WindowForecaster
 from seqlab.tasks.forecast.outlook import Outlook, look_ahead
 from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Intervals, Predictors
-from seqlab.tasks.forecast.reading import read_all, read_later
-from seqlab.tasks.forecast.simple import BASELINES, LAST, TREND
-from seqlab.tasks.forecast.windows import Scales, Series
-from seqlab.tasks.model import Model, Scores
+from seqlab.tasks.forecast.windows import Origins, Scales, Series
+from seqlab.tasks.model import Evaluation, Graph, Model, Scores
 
 
-class Forecaster(Model):
+@dataclass(frozen=True, kw_only=True)
+class Meta:
+    columns: dict[str, Any]
+    calendar: Calendar
+    conventions: Conventions | None = None
+    names: list[str]
+    horizon: int
+    season: int
+    bounds: list[int]
+    """Where the training, validation and test rows end."""
+    fitted_until: int
+
+
+class SeriesSplit(NamedTuple):
+    series: Series
+    origins: Origins
+
+
+class Forecaster(Model[Meta, SeriesSplit]):
     """Continues series. Wherever it takes data, a pandas DataFrame will do."""
 
-    task = "forecast"
+    meta_type = Meta
     headline = ("mase", "mae", "mse_scaled")
-    contenders = ("best", "linear", "rnn", "gru", "lstm", "tcn", "transformer", "hybrid")
-    own_models = ("best", "linear")
     module: WindowForecaster
 
     def forecast(
         self,
         data: Data = None,
         *,
-        level: float = backtest.LEVEL,
+        level: float = metrics.LEVEL,
         plot: str | os.PathLike[str] | None = None,
         encoding: str | None = None,
     ) -> pd.DataFrame:
@@ -47,11 +65,10 @@ class Forecaster(Model):
         level = 100 * level if isinstance(level, float) and level < 1 else level
         if not (isinstance(level, int | float) and 1 <= level <= 99.5):
             raise SeqlabError(f"--level must be a percentage from 1 to 99.5, not {level!r}.")
-        check_encoding(encoding)
         picture = None if plot is None else user_path(plot)
         refuse_existing(picture)
-        sources = as_names(data)
-        panel = self.read(sources, encoding) if sources else None
+        sources, ctx = as_sources(data), ReadContext(encoding, console.say)
+        panel = self.read(sources, ctx) if sources else None
         frame = self.outlook(panel).frame(level)
         if picture:
             self._plot(frame, panel or self.data, level, picture)
@@ -66,7 +83,7 @@ class Forecaster(Model):
     def replay(self, panel: Panel, first: int, names: int) -> np.ndarray:
         """(series, periods): forecasts laid end to end from period `first` on, each made with
         only the values before it. They are NaN over the rows that the model was fitted on."""
-        series, horizon = self._series(panel), self.facts["horizon"]
+        series, horizon = self._series(panel), self.meta.horizon
         start, made = max(first, self._unseen(panel)[0]), np.full_like(series.raw[:names], np.nan)
         origins = series.origins(start, len(panel), whole=False)
         origins = origins.take(((origins.times - start) % horizon == 0) & (origins.series < names))
@@ -76,10 +93,19 @@ class Forecaster(Model):
             made[chunk.series[:, None], ahead] = series.unscaled(scaled, chunk)
         return made[:, first : len(panel)]
 
-    @property
+    @cached_property
     def predictor(self) -> str:
         """What the forecast comes from. An unfinished run has not chosen, and uses its network."""
         return self.results["held_out"]["predictor"] if self.results else NETWORK
+
+    @cached_property
+    def baseline(self) -> str:
+        return self.results["held_out"]["baseline"]["name"] if self.results else LAST
+
+    @property
+    def chooses(self) -> bool:
+        """Whether it takes the best predictor, and not the one that --model names."""
+        return self.settings.model in (None, "best")
 
     def _look_ahead(self, panel: Panel) -> Outlook:
         if len(panel) < (context := self.plan.shape.context):
@@ -102,16 +128,18 @@ class Forecaster(Model):
         if self.results:
             return Outlook.read(self.run)[1]
         series = self._series(self._training_data())
-        validation = series.origins(*self.facts["bounds"][:2])
-        fit = partial(Intervals.fit, series=series, origins=validation, season=self.facts["season"])
+        validation = series.origins(self.meta.bounds[0], self.meta.bounds[1])
+        fit = partial(Intervals.fit, series=series, origins=validation, season=self.meta.season)
         return {name: fit(self.predictors, name) for name in (NETWORK, LAST)}
 
     def build(self) -> WindowForecaster:
-        return WindowForecaster(self.plan, self.facts["horizon"])
+        return WindowForecaster(self.plan, self.meta.horizon)
 
-    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
-        """Backtest on every window after the rows that the model was fitted and chosen on."""
-        panel = self.read(sources, encoding) if sources else self._training_data()
+    def split(
+        self, sources: tuple[Source, ...], ctx: ReadContext, window: int | None
+    ) -> SeriesSplit:
+        """Every window after the rows that the model was fitted and chosen on."""
+        panel = self.read(sources, ctx) if sources else self._training_data()
         series = self._series(panel)
         origins = series.origins(*self._unseen(panel))
         if not origins.count:
@@ -119,41 +147,52 @@ class Forecaster(Model):
                 "There is nothing to score: that needs the run's series, after the rows "
                 "it was fitted on."
             )
-        baseline = self.results["held_out"]["baseline"]["name"] if self.results else LAST
-        return backtest.scores(
-            self.predictors, self.predictor, baseline, series, origins, self.intervals
-        )
+        return SeriesSplit(series, origins)
+
+    def score(self, split: SeriesSplit) -> Evaluation:
+        names = self.predictor, self.baseline
+        return Evaluation(metrics.scores(self.predictors, *names, *split, self.intervals))
 
     def details(self, scores: Scores) -> str:
-        return "\n".join(
-            backtest.verdict(scores, self.facts["horizon"], self.settings.model in (None, "best"))
-        )
+        return "\n".join(metrics.verdict(scores, self.meta.horizon, self.chooses))
+
+    def export_obstacle(self, format: str) -> str | None:
+        return None if format == "onnx" else super().export_obstacle(format)
+
+    def graph(self) -> Graph:
+        predictors, name = self.newest_predictors, self.predictor
+        lookback = predictors.lookback
+
+        def forecast(network: WindowForecaster, past: Tensor) -> Tensor:
+            # The last `lookback` values; before a short series, its first value over again.
+            window = past[:, (torch.arange(-lookback, 0) + past.size(1)).clamp(min=0)]
+            return replace(predictors, network=network).forecasts(window, [name])[name]
+
+        scales = pd.DataFrame(self.scales(self.meta.names)._asdict(), self.meta.names)
+        series = scales[["is_log", "floor", "centre", "spread"]].to_dict("index")
+        metadata = {"predictor": name, "horizon": self.meta.horizon, "lookback": lookback}
+        inputs = {"past": (torch.zeros(3, lookback + 2), {0: "batch", 1: "time"})}
+        return Graph(forecast, inputs, "future", metadata | {"series": series})
 
     def _unseen(self, panel: Panel) -> tuple[int, int]:
         """The span of periods after those that the model was fitted and chosen on."""
         if panel.fingerprint == self.manifest.fingerprint:
-            return self.facts["bounds"][1], self.facts["bounds"][2]
+            return self.meta.bounds[1], self.meta.bounds[2]
         start = min(self.predictors.lookback, len(panel) // 2)
-        if self.facts["columns"]["date"]:
-            start = max(start, int(np.count_nonzero(panel.ticks <= self.facts["fitted_until"])))
+        if self.meta.columns["date"]:
+            start = max(start, int(np.count_nonzero(panel.ticks <= self.meta.fitted_until)))
         return start, len(panel)
 
-    @staticmethod
-    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Panel:
-        return read_all(sources, settings)
-
-    def read(self, sources: tuple[str, ...], encoding: str | None) -> Panel:
-        settings, like = replace(self.settings, encoding=encoding), self.facts["calendar"]
+    def read(self, sources: tuple[Source, ...], ctx: ReadContext) -> Panel:
+        found = self.meta.columns, self.meta.calendar, self.conventions
         with as_later_file():
-            return read_later(
-                sources, settings, self.facts["columns"], Calendar(**like), self.conventions
-            )
+            return read_later(sources, self.options, ctx, *found)
 
     @cached_property
     def conventions(self) -> Conventions:
-        """Those of the training data, which is read again for a run that did not save them."""
-        if "conventions" in self.facts:
-            return Conventions(**self.facts["conventions"])
+        """Those of the training data, which is read again if the run does not have them."""
+        if self.meta.conventions:
+            return self.meta.conventions
         return panel.conventions if (panel := self.data) else Conventions()
 
     def _training_data(self) -> Panel:
@@ -163,19 +202,19 @@ class Forecaster(Model):
 
     def scales(self, names: list[str]) -> Scales:
         """The training scales of these series, with NaN for a new series."""
-        known = pd.DataFrame(self.tables["scales"].numpy(), columns=self.facts["names"])
+        known = pd.DataFrame(self.tables["scales"].numpy(), columns=self.meta.names)
         scales = Scales(*known.reindex(columns=names).to_numpy())
         return scales._replace(is_log=scales.is_log == 1)
 
     def _series(self, panel: Panel) -> Series:
         return Series(
-            panel.values, self.scales(panel.names), self.predictors.lookback, self.facts["horizon"]
+            panel.values, self.scales(panel.names), self.predictors.lookback, self.meta.horizon
         )
 
     @property
     def periods_shown(self) -> int:
         """How much history a picture of the forecast has."""
-        return max(5 * self.facts["horizon"], 60)
+        return max(5 * self.meta.horizon, 60)
 
     def _plot(self, frame: pd.DataFrame, panel: Panel | None, level: float, path: Path) -> None:
         from seqlab.plots import forecasts

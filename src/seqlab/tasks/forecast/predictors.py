@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from seqlab.tasks.forecast import simple
+from seqlab.tasks.forecast import baseline
+from seqlab.tasks.forecast.baseline import LINEAR, TREND
 from seqlab.tasks.forecast.network import WindowForecaster
-from seqlab.tasks.forecast.simple import LINEAR, TREND
 from seqlab.tasks.forecast.windows import Origins, Series
 
 NETWORK = "network"
@@ -48,7 +48,7 @@ class Predictors:
 
     def forecasts(self, past: Tensor, names: Collection[str]) -> dict[str, Tensor]:
         parts = {part for name in names for part in name.split(" + ")}
-        made = {part: simple.apply(self.matrices[part], past) for part in parts - {NETWORK}}
+        made = {part: baseline.apply(self.matrices[part], past) for part in parts - {NETWORK}}
         if NETWORK in parts:
             straight = self.network.straight
             recent = past[:, -straight.in_features :].to(straight.weight.device)

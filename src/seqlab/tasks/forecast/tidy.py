@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from seqlab.config import Settings
-from seqlab.console import say
-from seqlab.data.dates import DAY, as_seconds
-from seqlab.data.table import Table, on_lines
+from seqlab.data.sources import ReadContext
+from seqlab.data.tables.table import Table, on_lines
+from seqlab.data.timeseries.dates import DAY, as_seconds
 from seqlab.errors import NeedsFlag, SeqlabError
+from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Conventions
 
 SURE_CODE = re.compile(r"-(9{3,}(\.9+)?|32768|8{4,}|7{4,})")
@@ -22,15 +22,15 @@ PERIODS = {
 
 
 def missing_codes(
-    values: np.ndarray, name: str, settings: Settings, earlier: Conventions
+    values: np.ndarray, name: str, options: ForecastOptions, earlier: Conventions, ctx: ReadContext
 ) -> list[float]:
     """Those of --missing; or else an earlier file's, and any such as -999 far outside the rest."""
-    codes = [float(code) for code in settings.missing if re.fullmatch(r"-?\d+\.?\d*", code)]
-    if not settings.missing:
+    codes = [float(code) for code in options.missing if re.fullmatch(r"-?\d+\.?\d*", code)]
+    if not options.missing:
         codes = earlier.missing_codes.get(name, [])
         distinct = np.setdiff1d(values[~np.isnan(values)], codes)
         # Among transactions, 999 or -200 is as likely to be a price or a refund.
-        patterns = [SURE_CODE] if settings.aggregate else [SURE_CODE, POSSIBLE_CODE]
+        patterns = [SURE_CODE] if options.aggregate else [SURE_CODE, POSSIBLE_CODE]
         extremes = np.unique([*distinct[:3], *distinct[-2:]])
         suspects = [x for x in extremes if any(p.fullmatch(f"{x:.10g}") for p in patterns)]
         known = earlier.ranges.get(name, [])
@@ -40,7 +40,7 @@ def missing_codes(
     for code in codes:
         if count := np.count_nonzero(values == code):
             remedy = "" if earlier.ranges else " (--missing none to keep it)"
-            say(f"Column {name!r}: {code:g} is taken as missing, {count:,} times{remedy}.")
+            ctx.note(f"Column {name!r}: {code:g} is taken as missing, {count:,} times{remedy}.")
     return codes
 
 
@@ -52,7 +52,7 @@ def _stands_apart(code: float, rest: np.ndarray) -> bool:
     return distance > max(spans * (high - low), 0.2 * abs(code))
 
 
-def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFrame:
+def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool, ctx: ReadContext) -> pd.DataFrame:
     """`rows` is indexed by (id, time). Only an exact repeat, or the hour that the clocks go back,
     may share its time with another row."""
     if rows.index.is_unique:
@@ -60,7 +60,7 @@ def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFram
     lines = np.array(table.lines)
     exact = rows.reset_index(allow_duplicates=True).duplicated().to_numpy()
     if exact.any():
-        say(f"Dropped {on_lines(lines[exact].tolist())} that repeated another row exactly.")
+        ctx.note(f"Dropped {on_lines(lines[exact].tolist())} that repeated another row exactly.")
         rows, lines = rows[~exact], lines[~exact]
     repeated = rows.index.duplicated(keep=False)
     times = rows.index.get_level_values(1).to_numpy()[repeated]
@@ -77,11 +77,13 @@ def one_row_a_time(rows: pd.DataFrame, table: Table, dated: bool) -> pd.DataFram
             "--aggregate sum or mean, and --freq.",
         )
     if repeated.any():
-        say("Averaged the hour that repeats when daylight saving ends.")
+        ctx.note("Averaged the hour that repeats when daylight saving ends.")
     return rows.groupby(level=[0, 1], sort=False).mean()
 
 
-def gathered(rows: pd.DataFrame, freq: str, how: str) -> tuple[pd.DataFrame, np.ndarray]:
+def gathered(
+    rows: pd.DataFrame, freq: str, how: str, ctx: ReadContext
+) -> tuple[pd.DataFrame, np.ndarray]:
     """One row for each id and period, and the start of every complete period."""
     ids, times = rows.index.get_level_values(0), rows.index.get_level_values(1).to_numpy()
     starts, ends = _periods(times, freq)
@@ -94,7 +96,9 @@ def gathered(rows: pd.DataFrame, freq: str, how: str) -> tuple[pd.DataFrame, np.
             nearest = pd.Series(distances).groupby(starts).min()
             usual = nearest.iloc[1:-1].quantile(0.95, interpolation="higher")
             if len(nearest) > 3 and nearest[period] > usual:
-                say(f"Left out the {which} period, from {_spelt(period)}, which is incomplete.")
+                ctx.note(
+                    f"Left out the {which} period, from {_spelt(period)}, which is incomplete."
+                )
                 grid = grid[grid != period]
     kept = np.flatnonzero(np.isin(starts, grid))
     kept = kept[np.argsort(times[kept], kind="stable")]

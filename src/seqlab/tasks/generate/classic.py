@@ -1,17 +1,15 @@
 """The tutorials' own sizes and optimizers, for readers who are following along."""
 
 from seqlab.errors import SeqlabError
-from seqlab.models import RECURRENT
 from seqlab.plan import Optimization, Plan, Shape
 
-FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
 EPOCHS = 10
 ADAMW_DECAY = 0.01  # PyTorch's default, which the tutorials leave as it is
 
 
 def classic_plan(model: str, tokens: int) -> Plan:
     """The tutorial's plan for this model, on a text of this many tokens."""
-    if model in FIRST_STEPS:
+    if model in ("bigram", "attention", "multihead", "feedforward", "block"):
         heads = 1 if model in ("bigram", "attention") else 4
         shape = Shape(model=model, width=32, hidden=128, heads=heads, context=8)
         optimization = Optimization.adam(1e-3, ADAMW_DECAY)
@@ -23,7 +21,7 @@ def classic_plan(model: str, tokens: int) -> Plan:
         optimization = Optimization.adam(3e-4, ADAMW_DECAY)
         return Plan(shape=shape, optimization=optimization, batch=64, steps=5000)
 
-    if model in RECURRENT:
+    if model in ("rnn", "gru", "lstm"):
         shape = Shape(model=model, width=128, hidden=256, context=64)
         optimization = (
             Optimization.adam(3e-3) if model == "rnn" else Optimization.adam(1e-3, clip=1.0)

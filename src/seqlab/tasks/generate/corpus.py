@@ -55,11 +55,12 @@ class Corpus:
     def describe(self) -> str:
         if self.layout == "prose":
             held_out = f"{characters(self.held_out):,} held out"
-            return f"Data: running text; {self.characters:,} characters to train on, {held_out}."
+            line = f"Data: running text; {self.characters:,} characters to train on, {held_out}."
+            return "\n".join([line, *self.notes])
         kind = "one item a line (--no-lines to read it as prose)"
         kind = kind if self.layout == "lines" else "records between blank lines"
         counts = f"{self.whole['items']:,} items to train on, {len(self.held_out):,} held out"
-        return f"Data: a list, {kind}; {counts}."
+        return "\n".join([f"Data: a list, {kind}; {counts}.", *self.notes])
 
 
 def survey_of(parts: Iterable[list[str]]) -> dict[str, Any]:

@@ -19,36 +19,36 @@ import numpy as np
 
 from seqlab import console
 from seqlab.data.cache import cached
+from seqlab.data.sources import ReadContext
 from seqlab.data.text import text_blocks
 from seqlab.data.tokenizer import BOUNDARY, Tokenizer
 from seqlab.tasks.generate.layout import SEAMS, Layout, item_hash, items_of
 from seqlab.tasks.generate.windows import encode
+from seqlab.training.cost import COST
 
 SAMPLE_BYTES = 6_000_000
 CHARACTERS_AT_ONCE = 2_000_000
 MOST_HASHED_ITEMS = 10_000_000
 GOLDEN = (5**0.5 - 1) / 2
-# Nominal rates: of the passes over every byte, and of encoding on each core.
-READ_BYTES_A_SECOND, ENCODED_BYTES_A_SECOND = 2e8, 2.6e6
 PREPARATION_SHARE = 0.15  # of the budget
 
 Block = tuple[float, bool, str]
 """Its place, whether it begins a file, and its text."""
 
 
-def choose_stride(size: int, seconds: float | None) -> int:
+def choose_stride(size: int, seconds: float | None, ctx: ReadContext) -> int:
     """Training takes 1 block in this many: all that there is time to prepare. Says so at once."""
-    reading = size / READ_BYTES_A_SECOND
-    encoding = size / (ENCODED_BYTES_A_SECOND * min(os.cpu_count() or 1, 8))
+    reading = size / COST.read_bytes
+    encoding = size / (COST.tokenized_bytes * min(os.cpu_count() or 1, 8))
     whole = f"Preparing all {size / 1e6:,.0f} MB takes about {console.duration(reading + encoding)}"
     if seconds is None or encoding <= PREPARATION_SHARE * seconds:
-        console.say(f"{whole} the first time, and is then cached.")
+        ctx.note(f"{whole} the first time, and is then cached.")
         return 1
     stride = 2 ** math.ceil(math.log2(encoding / (PREPARATION_SHARE * seconds)))
     cost = "would use up" if reading + encoding > seconds else "is too much of"
-    console.say(f"{whole}, which {cost} --time. Training on 1 part in {stride}, spread evenly.")
+    ctx.note(f"{whole}, which {cost} --time. Training on 1 part in {stride}, spread evenly.")
     if reading > seconds / 2:
-        console.say(
+        ctx.note(
             f"Even reading it takes about {console.duration(reading)}, so --time may be overrun."
         )
     return stride

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -10,30 +9,33 @@ from typing import Any
 import numpy as np
 
 from seqlab import console
-from seqlab.config import Sampling, Settings
-from seqlab.data.tokenizer import WORD
+from seqlab.config import Sampling
+from seqlab.data.sources import ReadContext, Source
+from seqlab.data.tokenizer import BOUNDARY, WORD
 from seqlab.errors import SeqlabError
+from seqlab.models.hybrid import Hybrid
 from seqlab.tasks.generate import inside
 from seqlab.tasks.generate.corpus import Corpus
+from seqlab.tasks.generate.data import read_parts
 from seqlab.tasks.generate.inside import NextToken, Reading
 from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
+from seqlab.tasks.generate.meta import Meta
+from seqlab.tasks.generate.metrics import Scorer, TextSplit
 from seqlab.tasks.generate.network import LanguageModel
-from seqlab.tasks.generate.reading import read_corpus, read_parts
-from seqlab.tasks.generate.scoring import Scorer
 from seqlab.tasks.generate.writer import Writer
-from seqlab.tasks.model import Model, Scores, as_texts
+from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, example_tokens
 
 PROSE_LENGTH = 500
 MOST_REJECTED = 2000  # copies in a row, after which `new_only` gives up
 
 
-class Generator(Model):
+class Generator(Model[Meta, TextSplit]):
     """Writes text like its training data. The options are those of `seqlab.config.Sampling`."""
 
-    task = "generate"
+    meta_type = Meta
     headline = ("nats_per_char", "perplexity")
-    contenders = ("bigram", "gpt", "rnn", "gru", "lstm", "transformer", "tcn", "hybrid")
+    takes_window = True
     module: LanguageModel
 
     def generate(self, prompt: str = "", **options: Any) -> str:
@@ -63,7 +65,7 @@ class Generator(Model):
     def pieces(self, prompt: str, settings: Sampling) -> Iterator[str]:
         """`stream`, with an empty piece wherever a step of work gives no text."""
         if settings.n > 1 or settings.new_only:
-            gaps = chain([""], repeat("\n" if self.facts["layout"] == "lines" else "\n\n"))
+            gaps = chain([""], repeat("\n" if self.meta.layout == "lines" else "\n\n"))
             for sample in self.found(prompt, settings):
                 yield "" if sample is None else next(gaps) + sample
             return
@@ -117,7 +119,7 @@ class Generator(Model):
                 w for w in re.findall(WORD, prompt) if self.tokenizer.inner.token_to_id(w) is None
             ]
         else:
-            new = [letter for letter in prompt if letter not in self.facts["alphabet"]]
+            new = [letter for letter in prompt if letter not in self.meta.alphabet]
         if new:
             shown = " ".join(map(repr, list(dict.fromkeys(new))[:20]))
             console.say(f"These in the prompt are new to the model: {shown}")
@@ -126,40 +128,70 @@ class Generator(Model):
     def length(self, settings: Sampling) -> int:
         if settings.length is not None:
             return settings.length
-        return 2 * self.facts["longest"] + 10 if self.writer.items else PROSE_LENGTH
+        return 2 * self.meta.longest + 10 if self.writer.items else PROSE_LENGTH
 
     @cached_property
     def writer(self) -> Writer:
-        facts = self.facts
-        items = facts["layout"] != "prose"
-        return Writer(self.module, self.tokenizer, facts["alphabet"], facts["start"], items)
+        meta = self.meta
+        return Writer(self.module, self.tokenizer, meta.alphabet, meta.start, self.scorer.items)
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.tokenizer, self.meta.layout, self.meta.start)
 
     def build(self) -> LanguageModel:
         return LanguageModel(self.plan, self.tokenizer.size)
 
-    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
+    def split(self, sources: tuple[Source, ...], ctx: ReadContext, window: int | None) -> TextSplit:
         if window is not None and not (isinstance(window, int) and window > 0):
             raise SeqlabError(f"--window must be a whole number, 1 or more, not {window!r}.")
-        scorer = Scorer(self.tokenizer, self.facts["layout"], self.facts["start"])
-        corpus = self.data
+        corpus: Corpus | None = self.data
         if sources:
-            parts = read_parts(sources, scorer.layout, encoding)
+            parts = read_parts(sources, self.meta.layout, ctx)
         elif corpus is None:
             raise self._data_is_gone()
         else:
             parts = [corpus.held_out]
         if corpus is None:
-            baseline = scorer.frequency_baseline(self.tables["counts"].numpy())
+            baseline = self.scorer.frequency_baseline(self.tables["counts"].numpy())
         else:
-            baseline = scorer.baseline(corpus)
-        with self.hardware.autocast():
-            return scorer.scores(self.module, parts, baseline, window)
+            baseline = self.scorer.baseline(corpus)
+        return TextSplit(((texts, baseline.nats(texts)) for texts in parts), baseline.name, window)
 
-    @staticmethod
-    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Corpus:
-        return read_corpus(sources, replace(settings, lines=facts["layout"] == "lines"), facts)
+    def score(self, split: TextSplit) -> Evaluation:
+        with self.hardware.autocast():
+            return Evaluation(self.scorer.scores(self.module, split))
+
+    def export_obstacle(self, format: str) -> str | None:
+        shape, tokenizer = self.plan.shape, self.tokenizer
+        if format == "onnx":
+            return None
+        if type(self.module.backbone) is not Hybrid:
+            return f"its model is {shape.model}"
+        if shape.layers < 2:
+            return "with one layer it has no attention, which an LFM2 needs"
+        if format == "gguf":
+            if tokenizer.kind == "word":
+                return "its tokens are words"
+            if tokenizer.kind == "bpe" and not tokenizer.merges:
+                return "its tokenizer has no merges"
+            if tokenizer.kind == "char" and "▁" in self.meta.alphabet:
+                return "its text has the character ▁, which llama.cpp would write as a space"
+        return None
+
+    def graph(self) -> Graph:
+        context = self.plan.shape.context
+        metadata = {
+            "context": context if self.module.backbone.bounded else None,
+            "start": self.meta.start,
+            "items": self.writer.items,
+            "boundary": BOUNDARY,
+            "banned": self.writer.banned,
+        }
+        inputs = {"tokens": example_tokens(context - 1)}
+        return Graph(lambda network, tokens: network(tokens)[0], inputs, "logits", metadata)
 
     def example(self) -> str:
-        if self.facts["layout"] == "lines":
+        if self.meta.layout == "lines":
             return self.generate(n=5, seed=0)
         return self.generate(length=200, seed=0).strip("\n")

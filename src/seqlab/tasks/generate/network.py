@@ -21,15 +21,15 @@ class LanguageModel(nn.Module):
     def __init__(self, plan: Plan, vocabulary: int) -> None:
         super().__init__()
         shape, rows = plan.shape, len(plan.only_tokens) or vocabulary
-        is_table = shape.model == "bigram"
+        capabilities = models.find(shape.model).capabilities
+        is_table = capabilities.family == "table"
         self.vocabulary = vocabulary
         self.subset = Subset(plan.only_tokens, vocabulary) if plan.only_tokens else None
         self.embedding = Embedding(rows, rows if is_table else shape.width, plan.token_dropout)
         self.backbone = models.build(shape)
         self.head = None
         if not is_table:
-            # LFM2, which the hybrid model must remain, has no bias in its head.
-            self.head = TokenHead(self.backbone.out_width, rows, shape.model != "hybrid", plan.tied)
+            self.head = TokenHead(self.backbone.out_width, rows, capabilities.head_bias, plan.tied)
         if shape.zero_init:
             nn.init.zeros_((self.head or self.embedding).weight)
             shrink_embeddings(self)

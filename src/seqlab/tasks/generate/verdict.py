@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from seqlab.tasks.generate.baseline import MIXER
 from seqlab.tasks.generate.layout import Layout
-from seqlab.tasks.generate.ngram import MIXER
 from seqlab.tasks.model import Scores
 from seqlab.training.history import History
 

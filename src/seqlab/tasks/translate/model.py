@@ -1,7 +1,8 @@
 """A trained translator."""
 
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from seqlab.config import Search, Settings
-from seqlab.data.split import twin_rule
+from seqlab.config import Search
+from seqlab.console import say
+from seqlab.data.sources import ReadContext, Source
+from seqlab.data.split import TwinRule
 from seqlab.data.text import batches, line_batches
+from seqlab.data.tokenizer import BOUNDARY
 from seqlab.errors import SeqlabError
 from seqlab.models.attention import CrossAttention, attention_maps
-from seqlab.tasks.model import Model, Scores, as_texts
+from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, example_tokens
+from seqlab.tasks.translate.data import (
+    Columns,
+    Pair,
+    Pairs,
+    one_line,
+    read_pairs,
+    references,
+)
 from seqlab.tasks.translate.network import Seq2Seq
-from seqlab.tasks.translate.pairs import Pairs, one_line, read_pairs, read_split, references
 from seqlab.tasks.translate.search import Candidate, Searcher, encode
 
 TEXTS_AT_ONCE = 2000
@@ -30,12 +41,29 @@ class Alignment(NamedTuple):
     """(target, source): where the decoder's last attention looked, averaged over its heads."""
 
 
-class Translator(Model):
+@dataclass(frozen=True)
+class Meta:
+    columns: Columns
+    alphabet: str
+    """This and the two limits after it are the `Searcher`'s."""
+    longest: int
+    growth: float
+    twins: TwinRule
+
+
+class PairSplit(NamedTuple):
+    references: dict[str, list[str]]
+    train: list[Pair] | None
+    """For the baseline to look among, if they can still be had."""
+    neighbours: float = math.inf
+    """How many of them there is time for."""
+
+
+class Translator(Model[Meta, PairSplit]):
     """Turns texts into others. The options are those of `seqlab.config.Search`."""
 
-    task = "translate"
+    meta_type = Meta
     headline = ("chrf", "bleu", "exact")
-    contenders = ("transformer", "rnn", "gru", "lstm")
     module: Seq2Seq
 
     def translate(self, texts: str | Iterable[str], **options: Any) -> Any:
@@ -49,7 +77,9 @@ class Translator(Model):
         self, path: Path | None, search: Search, encoding: str | None = None
     ) -> Iterator[list[Candidate]]:
         """The candidates for each line of the file, or of standard input."""
-        return self._candidates(line_batches(path, encoding, TEXTS_AT_ONCE), search)
+        return self._candidates(
+            line_batches(path, ReadContext(encoding, say), TEXTS_AT_ONCE), search
+        )
 
     def _candidates(self, groups: Iterable[list[str]], search: Search) -> Iterator[list[Candidate]]:
         search = replace(search, beam=max(search.beam, search.n_best or 1))
@@ -76,28 +106,45 @@ class Translator(Model):
 
     @cached_property
     def searcher(self) -> Searcher:
-        return Searcher(self.module, self.tokenizer, **self.facts["limits"])
-
-    @staticmethod
-    def read_data(sources: tuple[str, ...], settings: Settings, facts: dict[str, Any]) -> Pairs:
-        return read_split(sources, settings, twin_rule(facts))
+        meta = self.meta
+        return Searcher(self.module, self.tokenizer, meta.alphabet, meta.longest, meta.growth)
 
     def build(self) -> Seq2Seq:
         return Seq2Seq(self.plan, self.tokenizer.size)
 
-    def score(self, sources: tuple[str, ...], window: int | None, encoding: str | None) -> Scores:
-        from seqlab.tasks.translate.scoring import scores  # sacreBLEU is slow to import
-
-        data = self.data
+    def split(self, sources: tuple[Source, ...], ctx: ReadContext, window: int | None) -> PairSplit:
+        data: Pairs | None = self.data
         if sources:
-            pairs, _ = read_pairs(sources, "test", self.facts["columns"], encoding, strict=False)
+            pairs, _ = read_pairs(sources, "test", self.meta.columns, ctx, strict=False)
         elif data:
             pairs = data.held_out
         else:
             raise self._data_is_gone()
-        wanted = references(pairs)
-        figures = scores(self.translate(wanted), wanted, data.training if data else None)
-        return figures | {"beam": Search().beam}
+        return PairSplit(references(pairs), data.training if data else None)
+
+    def score(self, split: PairSplit) -> Evaluation:
+        from seqlab.tasks.translate import metrics  # sacreBLEU is slow to import
+
+        outputs = self.translate(split.references)
+        scores = metrics.scores(outputs, *split) | {"beam": Search().beam}
+        return Evaluation(scores, metrics.examples(outputs, split.references))
+
+    def export_obstacle(self, format: str) -> str | None:
+        return None if format == "onnx" else super().export_obstacle(format)
+
+    def graph(self) -> Graph:
+        context = self.plan.shape.context
+        inputs = {
+            "source": example_tokens(context - 1, "source_time"),
+            "target": example_tokens(context - 2, "target_time"),
+        }
+        metadata = {
+            "context": context,
+            "prefix": " " * (self.tokenizer.kind == "bpe"),
+            "boundary": BOUNDARY,
+            "banned": self.searcher.banned.nonzero()[:, 0].tolist(),
+        }
+        return Graph(lambda network, *sides: network(*sides), inputs, "logits", metadata)
 
     def example(self) -> str:
         source = data.held_out[0][0] if (data := self.data) else ""

@@ -16,8 +16,8 @@ from seqlab.data.batches import Rows, by_length, fitted, rounded
 from seqlab.data.tokenizer import BOUNDARY, Tokenizer
 from seqlab.decoding.beam import beam_search
 from seqlab.models.base import Memory, State
+from seqlab.tasks.translate.data import one_line
 from seqlab.tasks.translate.network import Seq2Seq
-from seqlab.tasks.translate.pairs import one_line
 
 BEAM_TOKENS_AT_ONCE = 8000  # source tokens times beams
 SEAMS = r"(?<=[.!?])\s+|(?<=[。！？])", r"(?<=[,;:])\s+|(?<=[，；：])", r"\s+"  # best first

@@ -1,0 +1,1 @@
+"""What tasks build their views and routes from: templates, charts and the worker."""

@@ -1,0 +1,105 @@
+"""A classifier's n-grams, tokenizer, sizes and optimizer, from the data and budget.
+
+The constants were fitted by accuracy on SST-2, MR, IMDB and a list of surnames.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from seqlab import models
+from seqlab.config import Settings
+from seqlab.data.batches import Rows
+from seqlab.data.ngrams import Ngrams
+from seqlab.data.tokenizer import LARGEST_ALPHABET, Tokenizer
+from seqlab.errors import SeqlabError
+from seqlab.plan import Optimization, Plan, Shape
+from seqlab.tasks.classify.network import plain
+from seqlab.tasks.classify.options import ClassifyOptions
+from seqlab.tasks.setup import Setup
+from seqlab.training.cost import COST
+from seqlab.training.tuning import PowerLaw
+
+BLEND = "blend"
+BLENDED_BACKBONE = "hybrid"
+SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
+LONG_TEXT = 600  # characters; in longer texts, parts of words add only noise
+MOST_PASSES = 8
+MOST_NGRAMS = 50e6  # which keeps fitting within about 3 GB
+VOCAB_BY_CHARACTERS = PowerLaw(6, 0.5)
+SCARCE_TOKENS = 2_000_000  # with fewer, most words have few labels to learn from
+STEP_TOKENS = 2048
+DROPOUT, BPE_DROPOUT = 0.2, 0.1
+TOKEN_DROPOUT = {"spelt": 0.05, "scarce": 0.4, "plentiful": 0.2}
+USUAL = Optimization(lr=0.005, embedding_lr=0.01, other_lr=0.002, weight_decay=0.1)
+FOR_SCARCE_DATA = replace(USUAL, lr=0.002, embedding_lr=0.02, weight_decay=0.3)
+
+
+def backbone(settings: Settings) -> str:
+    name = BLENDED_BACKBONE if settings.model in (None, BLEND) else str(settings.model)
+    if models.find(name).capabilities.family == "table":
+        raise SeqlabError("A bigram table cannot classify. Try --model lstm, or the default.")
+    return name
+
+
+def ngram_count(ngrams: Ngrams, texts: Sequence[str]) -> float:
+    """About how many n-grams the texts have, from a sample of them."""
+    sample = texts[:: 1 + len(texts) // 200]
+    return ngrams.of(sample).nnz * len(texts) / len(sample)
+
+
+def choose_ngrams(
+    texts: Sequence[str], classes: int, fits: int, seconds: float
+) -> tuple[Ngrams, float]:
+    """The richest n-grams that can be fitted in this time, and the share of the texts that can."""
+    length = sum(map(len, texts)) / len(texts)
+    if length < 2 * SHORT_TEXT:
+        options = [Ngrams(2, 5), Ngrams(1, 3)]
+    elif length < LONG_TEXT:
+        options = [Ngrams(3, 5), Ngrams(2, 4), Ngrams(3, 0), Ngrams(2, 0)]
+    else:
+        options = [Ngrams(3, 0), Ngrams(2, 0)]
+    svms = fits * (classes if classes > 2 else 1)
+    cached = COST.cached_ngrams
+    # A count n of them takes n · (1 + n / cached) times what one does.
+    linear = seconds / (1 / COST.hashed_ngrams + svms / COST.svm_ngrams)
+    affordable = min(MOST_NGRAMS, cached * ((0.25 + linear / cached) ** 0.5 - 0.5))
+    for ngrams in options:
+        if (count := ngram_count(ngrams, texts)) <= affordable:
+            break
+    return ngrams, min(1.0, affordable / count)
+
+
+def train_tokenizer(texts: Sequence[str], options: ClassifyOptions) -> Tokenizer:
+    total = sum(map(len, texts))
+    sample = plain(texts[:: 1 + total // 2_000_000])
+    alphabet = len(set("".join(sample)))
+    by_character = total < SHORT_TEXT * len(texts) or alphabet > LARGEST_ALPHABET
+    merged = int(np.clip(VOCAB_BY_CHARACTERS(total), 512, 16_000))
+    kind = options.tokenizer or ("char" if by_character else "bpe")
+    return Tokenizer.train(kind, sample, options.vocab or (merged if kind == "bpe" else 30_000))
+
+
+def plan(setup: Setup[ClassifyOptions], texts: Rows, tokenizer: Tokenizer, work: float) -> Plan:
+    model, tokens = backbone(setup.settings), len(texts.tokens)
+    spelt = tokenizer.is_alphabet
+    width = 96 if spelt or work > 100 else 64
+    is_scarce = not spelt and tokens < SCARCE_TOKENS
+    shallow = is_scarce or models.find(model).capabilities.family == "recurrent"
+    shape = Shape(
+        model=model, width=width, hidden=2 * width, layers=1 if shallow else 2, heads=2,
+        context=64, dropout=DROPOUT, causal=False, zero_init=True,
+    )  # fmt: skip
+    # Labels are few, so a step needs a few dozen of them however long the texts are.
+    batch = setup.batch or int(np.clip(STEP_TOKENS / texts.lengths.mean(), 24, 128))
+    batch = min(batch, max(2, len(texts) // 8))
+    passes = MOST_PASSES * (2 if spelt else 1)
+    return Plan(
+        shape=shape,
+        optimization=FOR_SCARCE_DATA if is_scarce else USUAL,
+        batch=batch,
+        steps=max(100, passes * len(texts) // batch),
+        token_splits=BPE_DROPOUT if tokenizer.kind == "bpe" and is_scarce else 0.0,
+        token_dropout=TOKEN_DROPOUT["spelt" if spelt else "scarce" if is_scarce else "plentiful"],
+    )

@@ -1,0 +1,149 @@
+"""Reading a generator's text, as prose or as items, whole or in blocks."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from seqlab.data.cache import cached
+from seqlab.data.datasets import locate, python_reference
+from seqlab.data.folders import find_files
+from seqlab.data.sources import Inputs, ReadContext, Source, listed
+from seqlab.data.split import TwinRule
+from seqlab.data.text import (
+    MAX_STREAMED_BYTES,
+    check_size,
+    digest_of,
+    fingerprint,
+    read_texts,
+    show_first_line,
+    text_blocks,
+)
+from seqlab.errors import SeqlabError
+from seqlab.tasks.generate.corpus import Corpus, survey_of
+from seqlab.tasks.generate.holdout import (
+    held_out_share,
+    keys_of,
+    noting_overlap,
+    split_items,
+    split_prose,
+    without_twins,
+)
+from seqlab.tasks.generate.large import Large, choose_stride
+from seqlab.tasks.generate.layout import SEAMS, Layout, is_list, items_of
+from seqlab.tasks.generate.meta import Meta
+from seqlab.tasks.generate.options import GenerateOptions
+
+MOST_IN_MEMORY = 12_000_000  # bytes
+FEWEST_CHARACTERS = 3
+
+
+def read_corpus(
+    inputs: Inputs,
+    options: GenerateOptions,
+    ctx: ReadContext,
+    seconds: float | None = None,
+    meta: Meta | None = None,
+) -> Corpus:
+    """`seconds` is the budget. With a run's `meta`, the text is read as it was for that run."""
+    files, twins = find_files(locate(inputs.data), ctx), meta.twins if meta else "meaning"
+    read_large = partial(_read_large, files, inputs.val, options, ctx, twins)
+    if meta is None and (size := check_size(files, MAX_STREAMED_BYTES)) > MOST_IN_MEMORY:
+        return read_large(size, choose_stride(size, seconds, ctx), digest_of(files))
+    if meta and (large := meta.large):
+        if digest_of(files) != large.digest:
+            raise SeqlabError("The data is not what the run was started on. Restore it.")
+        estimate = sum(f.stat().st_size * (3 if f.suffix.lower() == ".gz" else 1) for f in files)
+        return read_large(large.size or estimate, large.stride, large.digest)
+    texts = read_texts(files, ctx) if inputs.data else [python_reference()]
+    name = listed(inputs.data)
+    if (found := sum(len(text.strip()) for text in texts)) < FEWEST_CHARACTERS:
+        raise SeqlabError(
+            f"{name} has {found} characters of text. The minimum is {FEWEST_CHARACTERS}, "
+            "and a useful model needs thousands."
+        )
+    layout = _layout(texts, options)
+    by_file = [items_of(text, layout) for text in texts]
+    if inputs.val:
+        training = [item for items in by_file for item in items]
+        held_out = read_items(inputs.val, layout, ctx, "val")
+        return noting_overlap(Corpus(layout, training, held_out, twins))
+    if layout == "prose":
+        return split_prose([text for text in texts if text], twins)
+    corpus = split_items(by_file, layout, twins)
+    if corpus.held_out:
+        return corpus
+    if options.lines or options.records:
+        raise SeqlabError(f"{name} has too few different items to hold any out. The minimum is 2.")
+    return split_prose([text for text in texts if text], twins)  # one line, over and over
+
+
+def _read_large(
+    files: list[Path],
+    val: Sequence[Source],
+    options: GenerateOptions,
+    ctx: ReadContext,
+    twins: TwinRule,
+    size: int,
+    stride: int,
+    digest: str,
+) -> Corpus:
+    encoding = ctx.encoding
+    some = files[:: 1 + len(files) // 50]
+    heads = ["".join(islice(text_blocks(file, encoding, SEAMS["prose"]), 8)) for file in some]
+    show_first_line(files[0], heads[0], ctx)
+    layout = _layout(heads, options)
+    given = read_items(val, layout, ctx, "val") if val else []
+    large = Large(
+        files, encoding, layout, size, digest, 0 if given else held_out_share(size), stride
+    )
+
+    def write(path: Path) -> None:
+        held_out, training = large.sample()
+        if not all(any(map(str.strip, part)) for part in (training, given or held_out)):
+            raise SeqlabError(f"{files[0]} has too little text among its blank space.")
+        wanted, known = set(keys_of(given or held_out, layout, twins)), set[str]()
+
+        def noting_twins(texts: list[str]) -> list[str]:
+            known.update(wanted.intersection(keys_of(texts, layout, twins)))
+            return texts
+
+        survey = survey_of(map(noting_twins, large.parts()))
+        corpus = Corpus(layout, training, given or held_out, twins)
+        corpus = noting_overlap(corpus, known) if given else without_twins(corpus, known)
+        path.write_text(
+            json.dumps([corpus.training, corpus.held_out, corpus.notes, survey]), "ascii"
+        )
+
+    saved = cached("corpora", large.key, f"{fingerprint(given, [twins])[:16]}.json", write)
+    training, held_out, notes, survey = json.loads(saved.read_bytes())
+    return Corpus(layout, training, held_out, twins, tuple(notes), large, survey)
+
+
+def read_items(sources: Sequence[Source], layout: Layout, ctx: ReadContext, part: str) -> list[str]:
+    """Text to be scored, laid out as the training text was."""
+    texts = read_texts(find_files(locate(sources, part), ctx), ctx)
+    items = [item for text in texts for item in items_of(text, layout)]
+    if not any(item.strip() for item in items):
+        raise SeqlabError(f"{listed(sources)} has no text to score.")
+    return items
+
+
+def read_parts(sources: Sequence[Source], layout: Layout, ctx: ReadContext) -> Iterable[list[str]]:
+    """The same for a test set, which may be too large for memory, and so comes in parts."""
+    files = find_files(locate(sources, "test"), ctx)
+    if (size := check_size(files, MAX_STREAMED_BYTES)) > MOST_IN_MEMORY:
+        return Large(files, ctx.encoding, layout, size, "", held_out_share=0, stride=1).parts()
+    return [read_items(sources, layout, ctx, "test")]
+
+
+def _layout(texts: list[str], options: GenerateOptions) -> Layout:
+    if options.records:
+        return "records"
+    if options.lines is not None:
+        return "lines" if options.lines else "prose"
+    # The standard word-level benchmarks carry their context from one line to the next.
+    if options.tokenizer == "word":
+        return "prose"
+    return "lines" if is_list("\n".join(text.strip("\n") for text in texts)) else "prose"

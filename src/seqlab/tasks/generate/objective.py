@@ -1,0 +1,149 @@
+"""Predicting each token from those before it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from seqlab import console, models
+from seqlab.config import Sampling
+from seqlab.data.batches import Rows, room_for_splits, rounded
+from seqlab.data.feed import Feed
+from seqlab.data.tokenizer import Tokenizer
+from seqlab.models.contract import check_decoder
+from seqlab.plan import Plan
+from seqlab.tasks.base import Objective, Prepared, token_shares
+from seqlab.tasks.generate import batches
+from seqlab.tasks.generate.corpus import Corpus, characters, subsample
+from seqlab.tasks.generate.metrics import TextSplit
+from seqlab.tasks.generate.model import Generator
+from seqlab.tasks.generate.options import GenerateOptions
+from seqlab.tasks.generate.windows import Windows, encode
+from seqlab.tasks.model import parameters
+from seqlab.tasks.setup import Setup
+from seqlab.training.cost import COST
+from seqlab.training.device import Hardware
+from seqlab.training.loop import CHECKS
+from seqlab.training.step import Batch
+
+MIN_TEST_CHARACTERS = 8000
+MIN_PROBE_TOKENS, MOST_PROBE_TOKENS = 2000, 60_000
+OVERHEAD_PARAMETERS = 200_000  # what scoring a token costs besides its matrix products
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodedCorpus(Prepared[Corpus]):
+    tokenizer: Tokenizer
+    start: int
+    tokens: np.ndarray
+    """All the training text."""
+    texts: Rows
+    """The same by text, or else a sample of it."""
+    work: float
+
+    def spans(self, plan: Plan, seed: int) -> batches.Spans:
+        if self.data.layout == "prose":
+            return batches.of_prose(self.tokens, plan, seed)
+        if self.data.large:
+            return batches.of_countless_items(self.tokens, self.data.whole["items"], plan, seed)
+        return batches.of_items(self.texts, plan, seed)
+
+
+class NextTokenObjective(Objective[Generator, EncodedCorpus]):
+    def __init__(
+        self, model: Generator, prepared: EncodedCorpus, setup: Setup[GenerateOptions]
+    ) -> None:
+        if model.plan.shape.model not in models.BUILT_IN:
+            check_decoder(model.module.backbone)
+        super().__init__(model, prepared, setup)
+        self.items = model.meta.layout != "prose"
+        self.spans = prepared.spans(self.plan, self.settings.seed)
+        if model.tokenizer.kind != "word":  # from a loss per token to one per character
+            self.loss_scale = float(
+                1 / model.tokenizer.lengths[prepared.texts.tokens[:100_000]].mean()
+            )
+        self._size_scoring()
+
+    def _size_scoring(self) -> None:
+        """Choose as much held-out text as there is time to score, and score the baseline on it."""
+        model, corpus, allowance = self.model, self.prepared.data, self.setup.allowance
+        cost = (
+            parameters(model.module) - model.module.embedding.weight.numel() + OVERHEAD_PARAMETERS
+        )
+        tokens = allowance * self.setup.speed * COST.lm_scored_parameter_tokens / cost
+        per_token = corpus.characters / len(self.prepared.tokens)
+        readings = 1 if self.items else 2  # windows on prose overlap by half
+        affordable = max(MIN_TEST_CHARACTERS, tokens * per_token / readings)
+        texts = subsample(corpus.held_out, corpus.layout, affordable)
+        baseline = model.scorer.baseline(corpus, allowance * COST.counted_characters)
+        self.test = TextSplit([(texts, baseline.nats(texts))], baseline.name)
+        self.test_share = characters(texts) / characters(corpus.held_out)
+
+        rows = encode(texts, model.tokenizer, model.meta.start, self.items)
+        probe_tokens = np.clip(0.5 * tokens / CHECKS, MIN_PROBE_TOKENS, MOST_PROBE_TOKENS)
+        self.probe = Windows.over(rows, self.plan.shape.context).spread(probe_tokens)
+        self.probes_in_verdict = 1 + readings * rows.lengths.sum() / self.probe.rows.lengths.sum()
+        self.sample_length = int(np.clip(150 * allowance, 100, 400) * min(1, per_token / 2))
+
+    def place(self, hardware: Hardware) -> None:
+        super().place(hardware)
+        self.feed = Feed(self.prepared.tokens, self.model.tokenizer, hardware.device)
+
+    def batch(self, step: int) -> Batch:
+        rows, p, context = self.spans.of(step), self.plan.token_splits, self.plan.shape.context
+        span = int(rows.lengths.max())
+        if self.items:
+            span = min(context, int(rounded(room_for_splits(span - 1, p)))) + 1
+        room = span if self.items else 2 * span  # prose can simply end a little sooner
+        tokens = self.feed.batch(rows, room, p)[:, :span].contiguous()
+        return Batch((tokens,), token_shares(tokens[:, 1:]))
+
+    def loss(self, tokens: Tensor) -> Tensor:
+        return self.model.module.loss(tokens)
+
+    def validate(self) -> float:
+        return self._mean_loss(self.probe)
+
+    def train_loss(self) -> float:
+        """Measured as `validate` is, on as much of the training text."""
+        windows = Windows.over(self.prepared.texts, self.plan.shape.context)
+        with self.hardware.autocast():
+            return self._mean_loss(windows.spread(self.probe.rows.lengths.sum()))
+
+    def _mean_loss(self, windows: Windows) -> float:
+        """Per character, so that curves compare across tokenizers; or per word."""
+        (nats, targets), tokenizer = windows.score(self.model.module), self.model.tokenizer
+        if tokenizer.kind == "word":
+            return float(nats.mean())
+        return float(nats.sum() / max(1, tokenizer.lengths[targets].sum()))
+
+    def reserve(self, validation_seconds: float) -> float:
+        copy_check = min(
+            self.prepared.data.characters / COST.searched_characters, self.setup.allowance
+        )
+        sampling = self.sample_length / COST.sampled_characters
+        return self.probes_in_verdict * validation_seconds + sampling + copy_check
+
+    def glimpse(self) -> str:
+        return console.shorten(" | ".join(self._sample(6 if self.items else 1, 70)))
+
+    def samples_to_check(self) -> list[str]:
+        """For the verdict to look for in the training text."""
+        if not self.items:
+            return self._sample(4, self.sample_length)
+        longest = self.model.meta.longest
+        return self._sample(int(np.clip(4000 // longest, 8, 100)), min(2 * longest, 1000))
+
+    def _sample(self, count: int, length: int) -> list[str]:
+        rng = np.random.default_rng(self.settings.seed)
+        return self.model.writer.continuations("", count, length, Sampling(), rng)
+
+    def describe(self) -> str:
+        texts, context = self.prepared.texts, self.plan.shape.context
+        if not (self.items and (cut := np.count_nonzero(texts.lengths > context + 1))):
+            return super().describe()
+        count = cut * self.prepared.data.whole["items"] // len(texts)
+        return (
+            f"{super().describe()}\n{count:,} items are longer than the context of {context} "
+            "tokens, and are cut into pieces for training."
+        )

@@ -1,0 +1,128 @@
+"""Training a generator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqlab import models
+from seqlab.data.sources import Inputs, ReadContext
+from seqlab.data.tokenizer import BOUNDARY
+from seqlab.plan import Plan
+from seqlab.tasks.base import Task, Verdict
+from seqlab.tasks.generate import recipe, verdict
+from seqlab.tasks.generate.corpus import Corpus, subsample
+from seqlab.tasks.generate.data import read_corpus
+from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
+from seqlab.tasks.generate.layout import item_hash
+from seqlab.tasks.generate.meta import LargeText, Meta
+from seqlab.tasks.generate.metrics import Scorer
+from seqlab.tasks.generate.model import Generator
+from seqlab.tasks.generate.objective import EncodedCorpus, NextTokenObjective
+from seqlab.tasks.generate.options import GenerateOptions
+from seqlab.tasks.generate.windows import encode
+from seqlab.tasks.model import Evaluation
+from seqlab.tasks.setup import Setup
+from seqlab.training.cost import COST
+from seqlab.training.history import History
+
+SAMPLED_CHARACTERS = 500_000  # of a large text, to plan from
+COUNTED_CHARACTERS = 1_000_000  # for the frequencies that a run keeps
+
+
+class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective]):
+    options, model, objective = GenerateOptions, Generator, NextTokenObjective
+    recipes = ("tuned", "classic")
+    contenders = ("bigram", "gpt", "rnn", "gru", "lstm", "transformer", "tcn", "hybrid")
+    needs_data = False  # there is always Python's own reference
+
+    def fixed_by(self, base: Generator) -> dict[str, object]:
+        return {"tokenizer": base.tokenizer.kind, "vocab": None}
+
+    def read(
+        self, inputs: Inputs, setup: Setup[GenerateOptions], ctx: ReadContext, meta: Meta | None
+    ) -> Corpus:
+        options = replace(setup.options, lines=meta.layout == "lines") if meta else setup.options
+        return read_corpus(inputs, options, ctx, setup.settings.seconds, meta)
+
+    def prepare(self, data: Corpus, setup: Setup[GenerateOptions]) -> EncodedCorpus:
+        work, items = setup.work(data.characters / COST.lm_characters), data.layout != "prose"
+        tokenizer = setup.tokenizer(
+            lambda: recipe.train_tokenizer(data, setup, work), lambda: data.training
+        )
+        has_lines = not items and "\n" in data.whole["alphabet"]
+        start = int(tokenizer.encode("\n")[0]) if has_lines else BOUNDARY  # as any line starts
+        sample = (
+            subsample(data.training, data.layout, SAMPLED_CHARACTERS)
+            if data.large
+            else data.training
+        )
+        texts = encode(sample, tokenizer, start, items)
+        return EncodedCorpus(
+            data=data,
+            tokenizer=tokenizer,
+            tables=_tables(data, Scorer(tokenizer, data.layout, start)),
+            start=start,
+            texts=texts,
+            tokens=data.large.tokens(tokenizer, start) if data.large else texts.tokens,
+            work=work,
+        )
+
+    def plan(self, prepared: EncodedCorpus, setup: Setup[GenerateOptions]) -> tuple[Plan, Meta]:
+        corpus, tokens, settings = prepared.data, prepared.tokens, setup.settings
+        lengths = None if corpus.layout == "prose" else prepared.texts.lengths
+        plan = recipe.plan(setup, len(tokens), lengths, prepared.tokenizer, prepared.work)
+        plan = setup.override(plan, lambda plan: prepared.spans(plan, settings.seed).steps)
+        shape, family = plan.shape, models.find(plan.shape.model).capabilities.family
+        if settings.compile is None and corpus.layout == "prose" and family != "recurrent":
+            per_token = recipe.work_per_token(shape.width, shape.layers, prepared.tokenizer.size)
+            work = plan.steps * plan.batch * shape.context * per_token
+            plan = replace(plan, compile=setup.repays_compiling(work))
+        if plan.only_tokens or (settings.recipe == "classic" and not setup.base):
+            parts = np.array_split(tokens[:-1], 1 + len(tokens) // 10_000_000)
+            present = sorted({t for part in parts for t in np.bincount(part).nonzero()[0].tolist()})
+            plan = replace(
+                plan,
+                only_tokens=tuple(dict.fromkeys([*plan.only_tokens, *present])),
+                optimization=replace(plan.optimization, families=0.0),
+            )
+        large = LargeText(part.stride, part.digest, part.size) if (part := corpus.large) else None
+        alphabet, longest = setup.alphabet(corpus.whole["alphabet"]), corpus.whole["longest"]
+        return plan, Meta(corpus.layout, prepared.start, alphabet, longest, corpus.twins, large)
+
+    def verdict(
+        self, objective: NextTokenObjective, found: Evaluation, history: History
+    ) -> Verdict:
+        corpus, samples = objective.prepared.data, objective.samples_to_check()
+        parts, where = corpus.searched(objective.setup.allowance * COST.searched_characters)
+        copied = verdict.copied_share(samples, corpus.layout, parts)
+        lines = [
+            *verdict.against_baseline(found.scores),
+            *corpus.notes,
+            verdict.advice(history, objective.train_loss(), history.step / objective.spans.steps),
+            verdict.copying(copied, samples, corpus.layout, where),
+        ]
+        shown = "\n".join(samples[:8]) if corpus.layout == "lines" else samples[0].strip("\n")
+        return Verdict(lines, shown, {"copied": copied})
+
+    def next_command(self, model: Any, run: str) -> str:
+        flags = "--length 1000" if model.meta.layout == "prose" else "-n 20 --new-only"
+        return f"seqlab generate {run} {flags}"
+
+
+def _tables(corpus: Corpus, scorer: Scorer) -> dict[str, Tensor]:
+    """The symbols' counts, for a baseline once the text is gone; and a hash of each item."""
+    counts = np.bincount(
+        scorer.symbols(subsample(corpus.training, corpus.layout, COUNTED_CHARACTERS))
+    )
+    tables = {"counts": torch.from_numpy(np.stack([counts.nonzero()[0], counts[counts > 0]], 1))}
+    if scorer.items and not corpus.large:
+        tables["items"] = torch.tensor(sorted(set(map(item_hash, corpus.training))))
+    elif scorer.items and corpus.large and corpus.whole["items"] <= MOST_HASHED_ITEMS:
+        tables["items"] = torch.from_numpy(corpus.large.item_hashes())
+    return tables
+
+
+TASK = Generate()

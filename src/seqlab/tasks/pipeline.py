@@ -1,0 +1,236 @@
+"""The order of a training, from a caller's options to a finished run folder, for every task."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from seqlab import console
+from seqlab.config import Settings
+from seqlab.data import datasets
+from seqlab.data.sources import Inputs, ReadContext, Source
+from seqlab.errors import SeqlabError
+from seqlab.files import user_path
+from seqlab.host import torch_defaults
+from seqlab.plan import Plan
+from seqlab.run.folder import (
+    CHECKPOINT,
+    MANIFEST,
+    RESULTS,
+    TABLES,
+    TOKENIZER,
+    FollowedRun,
+    Run,
+    Snapshot,
+    new_folder,
+)
+from seqlab.run.manifest import Manifest, to_json
+from seqlab.run.staging import staged
+from seqlab.tasks.base import AnyTask, Dataset, Objective
+from seqlab.tasks.configure import Config, configure, general_settings, given_options
+from seqlab.tasks.model import Model, load, parameters, read_tokenizer, saved_meta, untrained_model
+from seqlab.tasks.resuming import CIRCUMSTANCES, check_data, find_run
+from seqlab.tasks.setup import Setup
+from seqlab.training.budget import Clock
+from seqlab.training.crowding import sharing_cores
+from seqlab.training.device import choose_hardware, has_mps, is_out_of_memory
+from seqlab.training.history import History
+from seqlab.training.loop import Trainer
+from seqlab.training.metrics import Callback
+from seqlab.training.team import Team
+from seqlab.training.trial import choose_device
+
+AnyObjective = Objective[Any, Any]
+
+
+def train(
+    inputs: Inputs, keywords: Mapping[str, object], clock: Clock, callback: Callback | None = None
+) -> Run:
+    """Train, and print the verdict. `keywords` are the options that the caller named."""
+    given, team = given_options(keywords), Team.find()
+    asked = general_settings(given)
+    run = Run(Path(asked.out)) if asked.out else None
+    with ExitStack() as stack:
+        stack.enter_context(console.quietly(asked.quiet or not team.leads))
+        stack.enter_context(torch_defaults())
+        stack.enter_context(_explaining_lack_of_memory())
+        crowding = stack.enter_context(sharing_cores())
+
+        if run and asked.resume and (found := find_run(run, inputs, given)):
+            resuming, config = found
+            if resuming.has(RESULTS):
+                return _already_finished(run, resuming, team)
+            base = None if resuming.has(CHECKPOINT) else _base(config.settings, given.get("init"))
+        else:
+            if run and team.leads:
+                run.check_free(asked.overwrite)
+            resuming, base = None, _base(asked, given.get("init"))
+            config = configure(inputs, given, base)
+        download(config.inputs, clock)
+        objective = _objective(config, resuming, base, team)
+
+        stack.enter_context(objective.hardware.in_use())
+        with ExitStack() as writing:
+            if team.leads:
+                run = run or Run(new_folder(name_for(config.inputs)))
+                new = objective.model.run
+                target = writing.enter_context(staged(run, new, resuming, asked.overwrite))
+            path, folder = team.leaders(
+                (target.path, target.folder) if team.leads else (Path(), None)
+            )
+            target = target if team.leads else FollowedRun(path, folder)
+            history = Trainer(objective, target, clock, team, callback).fit()
+            if team.leads:
+                notes = crowding.notes() if config.settings.seconds else []
+                _conclude(config.task, objective, history, target, clock, notes)
+        command = config.task.next_command(objective.model, console.quoted(path))
+        console.say(f"\nSaved in {path}. Next:\n  {command}")
+        team.leaders(None)  # the others wait here until the run is whole
+        return run or Run(path)
+
+
+def _objective(
+    config: Config, resuming: Snapshot | None, base: Model[Any, Any] | None, team: Team
+) -> AnyObjective:
+    """Read, prepare, plan and build."""
+    task, inputs, settings, options = config
+    hardware = choose_hardware(settings.device, settings.precision)
+    team.connect(hardware.device)
+    speed = team.leaders(hardware.speed)  # so that all plan alike
+    tokenizer = read_tokenizer(resuming) if resuming and resuming.has(TOKENIZER) else None
+    setup = Setup(settings, options, speed, hardware.device.type, team.size, base, tokenizer)
+
+    meta = saved_meta(resuming) if resuming else None
+    data = task.read(inputs, setup, ReadContext(settings.encoding, console.say), meta)
+    if resuming:
+        check_data(resuming, data)
+    console.say(data.describe())
+
+    prepared = task.prepare(data, setup)
+    for note in prepared.notes:
+        console.say(note)
+    if resuming:
+        plan = resuming.manifest().plan
+        plan = plan if settings.compile is None else replace(plan, compile=settings.compile)
+    else:
+        plan, meta = task.plan(prepared, setup)
+
+    # The model that trains is made from the files that are saved, as a loaded one will be.
+    files = Snapshot(Path(settings.out or ""), Path(), {}, None)
+    files.write_json(MANIFEST, to_json(_manifest(config, data, plan, meta)))
+    if prepared.tokenizer:
+        console.say(prepared.tokenizer.describe())
+        files.write(TOKENIZER, prepared.tokenizer.to_json().encode())
+    if prepared.tables:
+        files.write_tensors(TABLES, prepared.tables)
+    torch.default_generator.manual_seed(settings.seed)
+    model = untrained_model(files, hardware)
+    if base:
+        task.inherit(model, base)
+    objective: AnyObjective = task.objective(model, prepared, setup)
+
+    if team.size == 1 and settings.device in (None, "auto", "mps") and has_mps():
+        _try_mps(objective, settings)
+    ours = data.fingerprint, plan, bool(resuming and resuming.has(CHECKPOINT))
+    if team.most(ours != team.leaders(ours))[0]:
+        raise SeqlabError(
+            "The processes differ in their data, their flags or the run that they resume."
+        )
+    console.say(objective.describe())
+    if team.size > 1:
+        console.say(f"Processes: {team.size}, sharing each batch.")
+    return objective
+
+
+def _conclude(
+    task: AnyTask,
+    objective: AnyObjective,
+    history: History,
+    run: Run,
+    clock: Clock,
+    notes: list[str],
+) -> None:
+    """Finalize, score and save the results."""
+    model, saved = objective.model, set(objective.model.run.files)
+    task.finalize(objective)
+    for name in model.run.files.keys() - saved:
+        run.write(name, model.run.read(name))
+    with console.quietly():
+        found = model.score(objective.test)
+    if objective.test_share < 1:
+        found.scores["subsample"] = objective.test_share
+    verdict = task.verdict(objective, found, history)
+    text = "\n".join([*notes, *history.notes(), *verdict.lines])
+    results = {"held_out": found.scores, **verdict.results, "verdict": text, "seconds": clock()}
+    results |= {"parameters": parameters(model.module), "history": asdict(history)}
+    run.write_json(RESULTS, results)
+    console.say(f"\n{verdict.examples}\n\n{text}")
+
+
+def download(inputs: Inputs, clock: Clock) -> None:
+    """Fetch any named data sets, with the clock stopped, and refuse names that lead nowhere."""
+    for sources, part in ((inputs.data, "train"), (inputs.val, "val")):
+        datasets.locate([name for name in sources if isinstance(name, str)], part, clock.paused)
+
+
+def name_for(inputs: Inputs) -> str:
+    return Path(str(inputs.data[0])).name.partition(".")[0] if inputs.data else "python-reference"
+
+
+def _base(settings: Settings, given: object) -> Model[Any, Any] | None:
+    if settings.init is None:
+        return None
+    base = given if isinstance(given, Model) else load(settings.init, "cpu")
+    if settings.out and Path(settings.out).resolve() == base.path.resolve():
+        raise SeqlabError("--init starts a new run, so it needs another --out.")
+    return base
+
+
+def _already_finished(run: Run, saved: Snapshot, team: Team) -> Run:
+    if team.leads:
+        with suppress(SeqlabError), run.locked():  # which tidies up after a late kill
+            pass
+    console.say(f"{run.path} is already finished.\n{saved.read_json(RESULTS)['verdict']}")
+    return run
+
+
+def _try_mps(objective: AnyObjective, settings: Settings) -> None:
+    cpu, mps = (choose_hardware(name, settings.precision) for name in ("cpu", "mps"))
+    choose_device(objective, cpu, mps, is_named=settings.device == "mps")
+    if objective.hardware == mps:  # compiling was judged to repay on the CPU
+        objective.plan = replace(objective.plan, compile=bool(settings.compile))
+
+
+def _manifest(config: Config, data: Dataset, plan: Plan, meta: object) -> Manifest:
+    def place(source: Source) -> str | None:
+        if not isinstance(source, str):
+            return None
+        return source if datasets.named(source) else str(user_path(source).absolute())
+
+    usual = {name: getattr(Settings(), name) for name in CIRCUMSTANCES}
+    init = config.settings.init and str(Path(config.settings.init).absolute())
+    return Manifest(
+        data=tuple(map(place, config.inputs.data)),
+        val=tuple(map(place, config.inputs.val)),
+        fingerprint=data.fingerprint,
+        settings=replace(config.settings, init=init, **usual),
+        options=to_json(config.options),
+        plan=plan,
+        meta=to_json(meta),
+    )
+
+
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise SeqlabError(
+            "Out of memory. Give --accumulate with a smaller --batch, or lower --width, "
+            "--layers or --context. Whatever was saved before is intact."
+        ) from error

@@ -1,0 +1,128 @@
+"""A translator's tokenizer, sizes and optimizer, from the data and budget.
+
+The constants were fitted on Multi30k's validation set.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from seqlab import models
+from seqlab.data.batches import Rows, rounded
+from seqlab.data.tokenizer import LARGEST_ALPHABET, Tokenizer
+from seqlab.errors import SeqlabError
+from seqlab.plan import Optimization, Plan, Shape
+from seqlab.tasks.setup import Setup
+from seqlab.tasks.translate.data import Pair
+from seqlab.tasks.translate.options import TranslateOptions
+from seqlab.training.cost import COST
+from seqlab.training.tuning import Pace, PowerLaw
+
+MOST_TOKENS = 512  # on either side of a training pair, unless --context says otherwise
+MOST_PASSES = 80
+
+# Scaling rules. Each size is the lesser of what the pairs can fill and what the budget can train.
+VOCAB_BY_CHARACTERS, VOCAB_BY_WORK = PowerLaw(4, 0.5), PowerLaw(720, 0.3)
+PARAMETERS_BY_TOKENS, PARAMETERS_BY_WORK = PowerLaw(1200, 0.56), PowerLaw(22_000, 0.7)
+STEP_TOKENS_BY_TOKENS, STEP_TOKENS_BY_WORK = PowerLaw(4, 0.5), PowerLaw(550, 0.25)
+OVERHEAD_PARAMETERS = 100_000  # what a token costs besides its matrix products
+
+OVERFIT_EPOCHS = 7, 45  # where it begins, and where it is the limit
+DECAY_EPOCHS = 4  # over which weight decay forgets
+DROPOUT, TOKEN_DROPOUT, BPE_DROPOUT = 0.2, 0.08, 0.05  # at full risk of overfitting
+LABEL_SMOOTHING, TYING, SUBWORD_LR = 0.1, 0.1, 0.4
+LR, EMBEDDING_LR, HEAD_LR_TIMES_WIDTH = 0.012, 0.03, 0.4
+MIN_LR_SCALE, MAX_LR_SCALE = 0.9, 1.5
+SIZES = [
+    (64, 2, 1), (96, 2, 1), (128, 2, 1), (128, 3, 2),
+    (192, 3, 2), (192, 4, 2), (256, 4, 3), (384, 6, 3),
+]  # fmt: skip
+"""Width, encoder layers and decoder layers."""
+
+
+def backbone(setup: Setup[TranslateOptions]) -> str:
+    name = setup.settings.model or "transformer"
+    if not setup.options.attention and models.find(name).capabilities.family != "recurrent":
+        raise SeqlabError(f"--no-attention is for rnn, gru and lstm, not {name}.")
+    return name
+
+
+def train_tokenizer(pairs: Sequence[Pair], options: TranslateOptions, work: float) -> Tokenizer:
+    """One vocabulary for both sides: characters where the job is spelling, and otherwise BPE."""
+    texts = [text for pair in pairs for text in pair]
+    sides = list(zip(*pairs[:: 1 + len(pairs) // 2000], strict=True))
+    alphabets, total = [len(set("".join(side))) for side in sides], sum(map(len, texts))
+    worded = [side for side, n in zip(sides, alphabets, strict=True) if n <= LARGEST_ALPHABET]
+    # Opposite Chinese, a few words are a sentence; opposite an unspaced string, a date or a name.
+    most_words = 8 if len(worded) == 2 else 3
+    by_character = any(map(_is_unspaced, sides)) and all(_is_short(s, most_words) for s in worded)
+    kind = options.tokenizer or ("char" if by_character else "bpe")
+    useful = min(VOCAB_BY_CHARACTERS(total), VOCAB_BY_WORK(work))
+    merged = int(np.clip(128 * round(useful / 128), 384, 16_000))
+    merged += 2 * sum(n for n in alphabets if n > LARGEST_ALPHABET)  # two merges make a character
+    spaced = [" " + text for text in texts] if kind == "bpe" else texts
+    return Tokenizer.train(kind, spaced, options.vocab or (merged if kind == "bpe" else 16_000))
+
+
+def _is_unspaced(side: Sequence[str]) -> bool:
+    return sum(text.count(" ") for text in side) < 1.5 * len(side)
+
+
+def _is_short(side: Sequence[str], most_words: int) -> bool:
+    """Few words, or words no longer than a phoneme."""
+    letters, words = sum(map(len, side)), sum(text.count(" ") + 1 for text in side)
+    return letters < 48 * len(side) and (words < most_words * len(side) or letters < 3.5 * words)
+
+
+def plan(
+    setup: Setup[TranslateOptions], sources: Rows, targets: Rows, tokenizer: Tokenizer, work: float
+) -> Plan:
+    settings, model, tokens = setup.settings, backbone(setup), len(targets.tokens)
+    wanted = min(PARAMETERS_BY_WORK(work), PARAMETERS_BY_TOKENS(tokens))
+    if tokenizer.is_alphabet:  # spelling rules take little memory
+        wanted /= 2
+    size = min(SIZES, key=lambda size: abs(math.log(_parameters(*size) / wanted)))
+    width, layers, decoder_layers = size
+    longest = max(sources.lengths.max(), targets.lengths.max())
+    context = settings.context or int(min(MOST_TOKENS, rounded(int(1.5 * longest) + 8)))
+    step_tokens = np.clip(min(STEP_TOKENS_BY_TOKENS(tokens), STEP_TOKENS_BY_WORK(work)), 256, 8192)
+    batch = setup.batch or max(2, round(step_tokens / targets.lengths.mean()))
+    cost = _parameters(*size) + width * tokenizer.size + OVERHEAD_PARAMETERS
+    affordable = min(work * COST.seq2seq_parameter_tokens / cost / tokens, MOST_PASSES)
+    pace = Pace.expected(settings, max(1.0, len(targets) / batch), affordable)
+    risk, lr_scale = pace.caution(*OVERFIT_EPOCHS), max(MIN_LR_SCALE, pace.haste(MAX_LR_SCALE))
+
+    hidden = 2 * width
+    if models.find(model).capabilities.family == "recurrent":
+        width = hidden = 32 * round(width * 1.5 / 32)
+        layers, decoder_layers = 1, 2
+    shape = Shape(
+        model=model, width=width, hidden=hidden, layers=layers, heads=4, context=context,
+        dropout=round(DROPOUT * risk, 2), attend=setup.options.attention, zero_init=True,
+    )  # fmt: skip
+    rates = Optimization(
+        lr=LR * lr_scale,
+        embedding_lr=EMBEDDING_LR * lr_scale,
+        other_lr=HEAD_LR_TIMES_WIDTH / width * lr_scale,
+    )
+    return Plan(
+        shape=shape,
+        optimization=replace(
+            rates,
+            weight_decay=pace.weight_decay(rates.lr, DECAY_EPOCHS, most=0.5),
+            families=0 if tokenizer.is_alphabet else SUBWORD_LR,
+        ),
+        batch=batch,
+        steps=max(300, round(MOST_PASSES * pace.steps_a_pass)),
+        decoder_layers=None if settings.layers else decoder_layers,
+        tied=TYING,
+        label_smoothing=LABEL_SMOOTHING,
+        token_splits=round(BPE_DROPOUT * risk, 3) if tokenizer.kind == "bpe" else 0,
+        token_dropout=0 if tokenizer.kind == "char" else round(TOKEN_DROPOUT * risk, 3),
+    )
+
+
+def _parameters(width: int, encoder_layers: int, decoder_layers: int) -> int:
+    return width**2 * (8 * encoder_layers + 12 * decoder_layers)

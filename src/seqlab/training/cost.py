@@ -1,0 +1,68 @@
+"""What work costs, so that a run can be planned to fit its budget.
+
+The rates are nominal: they were timed once, on the benchmarks' data, on hardware of speed 1 (two
+Zen 5 cores with bf16). A plan therefore never depends on the clock. All are per second.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class CostModel:
+    # Any training
+    steps: float = 25
+    """Typical, to plan a run whose length is given in steps."""
+    max_steps: float = 250
+    """However fast the device, Python must launch each of its kernels."""
+    compile_break_even: dict[str, float] = field(default_factory=lambda: {"cpu": 420, "cuda": 120})
+    """Seconds of training after which compiling has paid for itself. CUDA's is a guess."""
+
+    # Reading
+    read_bytes: float = 2e8
+    """Of the passes that hash and cut a large text."""
+    tokenized_bytes: float = 2.6e6
+    """On each core."""
+    labelled_characters: float = 25e6
+    """Read, deduplicated and split."""
+
+    # Language models
+    lm_parameter_tokens: float = 7.2e10
+    """Parameters times tokens, in training."""
+    lm_scored_parameter_tokens: float = 1.5e11
+    lm_elementwise_parameters: float = 1200
+    """Not a rate: the parameters' worth of other work, for each channel of each layer."""
+    lm_characters: float = 130_000
+    """In training, before the size is known."""
+    sampled_characters: float = 1000
+    counted_characters: float = 4e6
+    """By the n-gram baseline."""
+    searched_characters: float = 40e6
+    """Of training text, for copies."""
+
+    # Classifiers
+    classifier_characters: float = 3e5
+    """In training. Scoring is about four times as fast."""
+    hashed_ngrams: float = 25e6
+    svm_ngrams: float = 20e6
+    """Fitted, for each class."""
+    cached_ngrams: float = 15e6
+    """Not a rate: so many outgrow the CPU's caches, and take twice as long each."""
+
+    # Translators
+    seq2seq_parameter_tokens: float = 3.6e10
+    """In training."""
+    seq2seq_characters: float = 150_000
+    """Of targets in training, before the size is known."""
+    beam_search_forward_passes: float = 22
+    """Not a rate: what searching for a token and scoring it costs."""
+    neighbours: float = 50_000
+    """Training pairs that the nearest-example baseline indexes."""
+
+    # Forecasters
+    windows: float = 15_000
+    """In training."""
+    backtested_windows: float = 20_000
+    backtested_values: float = 1 / 6e-8
+
+
+COST = CostModel()
