@@ -152,7 +152,7 @@ def test_the_split_is_stratified_and_the_data_is_described(write):
     rows += [(f"tiny {i}", "three") for i in range(3)]
     rows += [("common 1", "Big"), ("common 2", "small"), ("another", "BIG")]
     split = examples(write("a.csv", as_csv(rows)))
-    assert [split.held_out.labels.count(label) for label in split.classes] == [38, 2, 1]
+    assert [split.test.labels.count(label) for label in split.classes] == [38, 2, 1]
     notes = "\n".join(split.notes)
     for said in (
         "1 repeated",
@@ -170,7 +170,7 @@ def test_no_twin_or_group_is_on_two_sides(write):
     ]
     split = examples(write("a.csv", as_csv(rows, ("text", "label", "who"))), group="who")
     author = {text.lower().strip("!"): who for text, _, who in reversed(rows)}
-    sides = split.training, split.tuning, split.held_out
+    sides = split.train, split.val, split.test
     authors = [{author[text.lower().strip("!")] for text in side.texts} for side in sides]
     assert all(authors) and sum(map(len, authors)) == len(set.union(*authors))
 

@@ -17,18 +17,20 @@ from seqlab.tasks.generate.objective import NextTokenObjective
 from seqlab.tasks.model import trained_model
 from seqlab.training import trial
 from seqlab.training.device import Hardware, choose_hardware
+from seqlab.training.distributed import Distributed
 from seqlab.training.step import Stepper
-from seqlab.training.team import Team
 
 
 def objective(data, **given):
-    return pipeline._objective(configure(Inputs(tuple(map(str, data))), given), None, None, Team())
+    return pipeline._objective(
+        configure(Inputs(tuple(map(str, data))), given), None, None, Distributed()
+    )
 
 
 def stepper(model, hardware, **options):
     options |= {"steps": 5000, "dropout": 0.1, "compile": False, "device": "cpu"}
     (task := objective(model.manifest.data, task=model.task, **options)).place(hardware)
-    return Stepper(task, Team(), seed=0, pieces=2)
+    return Stepper(task, Distributed(), seed=0, micro_batches=2)
 
 
 @pytest.fixture(params=["cuda", "mps"])
@@ -157,7 +159,7 @@ def test_cuda_graphs_are_only_for_whole_batches(writer, monkeypatch, pieces, fit
 
     monkeypatch.setattr(torch, "compile", compile)
     monkeypatch.setattr(Hardware, "has_cuda_graphs", True)
-    step.pieces, step.task.plan = pieces, replace(step.task.plan, compile=True)
+    step.micro_batches, step.task.plan = pieces, replace(step.task.plan, compile=True)
     step.warm_up()
     assert step(0, 1.0).isfinite() and used == modes
 

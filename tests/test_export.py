@@ -45,7 +45,7 @@ def test_transformers_gives_the_same_ids_logits_and_greedy_text(generators, cli,
     assert cli("export", model.path, "--format", "hf", "--out", "new/hf").out == f"new{os.sep}hf\n"
     tokenizer = transformers.AutoTokenizer.from_pretrained("new/hf")
     network = transformers.AutoModelForCausalLM.from_pretrained("new/hf")
-    lead = [0] * model.writer.items
+    lead = [0] * model.sampler.items
 
     @given(st.text() | st.just(AWKWARD))
     def has_the_same_ids(text):
@@ -84,11 +84,11 @@ def test_llama_cpp_gives_the_same_ids_and_greedy_text(generators, name):
     ids = json.loads(
         llama("tokenize", "-p", prompt + AWKWARD, "--ids", "--no-parse-special", "--no-escape")
     )
-    assert ids == [0] * model.writer.items + model.tokenizer.encode(prompt + AWKWARD).tolist()
+    assert ids == [0] * model.sampler.items + model.tokenizer.encode(prompt + AWKWARD).tolist()
     # It is greedy, and prints directly. llama-completion's logging thread can lose text at exit.
     out = llama("simple", "-n", 24, prompt)
     text = out.decode(errors="ignore").removesuffix("\n").removeprefix("<|end of item|>")
-    length = None if model.writer.items else len(text) - len(prompt)
+    length = None if model.sampler.items else len(text) - len(prompt)
     assert len(text) > len(prompt) and text == model.generate(prompt, temperature=0, length=length)
 
 

@@ -89,7 +89,7 @@ class Counting(Objective):
     def loss(self, tokens, counts):
         return F.mse_loss(self.network(tokens), counts)
 
-    def validate(self):
+    def val_loss(self):
         return self.loss(*self.model.tensors(self.test)).item()
 
 

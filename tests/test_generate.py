@@ -17,7 +17,7 @@ import seqlab
 from seqlab import SeqlabError
 from seqlab.config import Sampling
 from seqlab.data.batches import Rows
-from seqlab.decoding.sampling import Continuations, draw
+from seqlab.decoding.sampling import Continuations, sample
 from seqlab.models.attention import appended
 from seqlab.tasks.generate import baseline as ngram
 from seqlab.tasks.generate.verdict import copied_share
@@ -126,7 +126,7 @@ def test_a_list_gives_clean_lines(cli, namer):
 
 
 def test_new_only_rejects_training_items(namer):
-    training = set(namer.data.training)
+    training = set(namer.data.train)
     assert training & set(namer.samples(n=300, seed=0))
     fresh = namer.samples(n=300, seed=0, new_only=True)
     assert len(fresh) == 300 and not training & set(fresh)
@@ -134,7 +134,7 @@ def test_new_only_rejects_training_items(namer):
 
 def test_new_only_gives_up_when_nothing_is_new(namer):
     with pytest.raises(SeqlabError, match="Found only 0 new"):
-        namer.generate(namer.data.training[0], length=0, new_only=True)
+        namer.generate(namer.data.train[0], length=0, new_only=True)
 
 
 def test_markers_in_the_data_stay_text(write):
@@ -181,8 +181,8 @@ def test_tokens_are_drawn_at_their_odds(options, expected):
     places, logits = [149, 0, 70, 71], np.full((20_000, 150), -np.inf, np.float32)
     logits[:, places[:3]] = np.log([0.5, 0.3, 0.2])
     settings, rng = Sampling(**{"temperature": 1} | options), np.random.default_rng(0)
-    singly = np.concatenate([draw(logits[:3], settings, rng) for _ in range(3000)])
-    for tokens in (draw(logits, settings, rng), singly):
+    singly = np.concatenate([sample(logits[:3], settings, rng) for _ in range(3000)])
+    for tokens in (sample(logits, settings, rng), singly):
         shares = np.bincount(tokens, minlength=150)[places] / len(tokens)
         assert shares.tolist() == pytest.approx(expected, abs=0.02) and shares.sum() > 0.9999
 

@@ -23,7 +23,7 @@ from seqlab.training.cost import COST
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(reading, "MOST_IN_MEMORY", 10_000)
+    monkeypatch.setattr(reading, "MAX_IN_MEMORY", 10_000)
     monkeypatch.setattr(large, "SAMPLE_BYTES", 8000)
     monkeypatch.setattr(large, "CHARACTERS_AT_ONCE", 5000)
     monkeypatch.setattr(text, "BLOCK", 256)
@@ -67,20 +67,20 @@ def test_each_line_is_trained_on_or_held_out(write, shape):
     for i, part in enumerate(np.array_split(lines(), 40 if shape == "many files" else 1)):
         write(f"data/{i:02}.txt", gap.join(part) + gap)
     found = read("data")
-    tokenizer = Tokenizer.train("bpe", found.training, 400)
+    tokenizer = Tokenizer.train("bpe", found.train, 400)
     tokens = found.large.tokens(tokenizer, start=int(tokenizer.encode("\n")[0]))
     assert isinstance(tokens, np.memmap) and tokens.itemsize == 2
-    words = " ".join([tokenizer.decode(tokens), *found.held_out]).split()
+    words = " ".join([tokenizer.decode(tokens), *found.val]).split()
     assert sorted(words) == sorted(" ".join(lines()).split())
-    assert 0.05 < corpus.characters(found.held_out) / found.characters < 0.2
-    assert corpus.characters(found.training) < found.characters / 3
+    assert 0.05 < corpus.characters(found.val) / found.characters < 0.2
+    assert corpus.characters(found.train) < found.characters / 3
 
 
 def test_twins_of_held_out_text_are_found_anywhere_in_the_training_text(write):
     data = write("t.txt", "\n".join(lines() + [line.upper() for line in lines()[::2]]))
     found = read(data)
     training = {line.lower() for part in found.large.parts() for line in "".join(part).split("\n")}
-    held_out = "".join(found.held_out).lower().split("\n")
+    held_out = "".join(found.val).lower().split("\n")
     assert len(held_out) > 10 and training.isdisjoint(filter(None, held_out))
     val = write("val.txt", "\n".join(lines()[-3:] + lines(7, seed=1)))
     assert "Overlap: 3 of 10" in read(data, val=val).notes[0]
@@ -115,7 +115,7 @@ def test_a_budget_too_short_to_prepare_everything_is_named_at_once(write, cli, m
 def test_a_large_test_set_is_scored_in_parts(writer, write, monkeypatch):
     data = write("t.txt", prose(600, seed=3))
     in_parts = writer.evaluate(data)
-    monkeypatch.setattr(reading, "MOST_IN_MEMORY", 10**6)
+    monkeypatch.setattr(reading, "MAX_IN_MEMORY", 10**6)
     whole = writer.evaluate(data)
     assert in_parts["characters"] == whole["characters"]
     assert whole["nats_per_char"] < in_parts["nats_per_char"] < 1.3 * whole["nats_per_char"]
@@ -125,7 +125,7 @@ def test_a_long_list(write):
     items = names(4000)
     model = seqlab.train(write("names.txt", "\n".join(items)), steps=60, **TINY)
     trained_on = {item for part in model.data.large.parts() for item in part}
-    assert trained_on.isdisjoint(model.data.held_out + model.samples(n=50, new_only=True, seed=0))
+    assert trained_on.isdisjoint(model.data.val + model.samples(n=50, new_only=True, seed=0))
     tokens = model.data.large.tokens(model.tokenizer, 0)
     for step in range(20):
         for row in batches.of_countless_items(tokens, 4000, plan(context=16), 0).of(step).padded():

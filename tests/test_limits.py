@@ -77,7 +77,7 @@ def test_a_streamed_file_has_a_limit_only_on_its_lines(write, monkeypatch):
 
 
 def test_a_packed_text_is_judged_by_its_unpacked_size(write, monkeypatch):
-    monkeypatch.setattr(corpus_reading, "MOST_IN_MEMORY", 50_000)
+    monkeypatch.setattr(corpus_reading, "MAX_IN_MEMORY", 50_000)
     packed = write("book.gz", gzip.compress(prose(4000).encode()))
     assert 3 * packed.stat().st_size < 60_000
     large = read_data("generate", packed, steps=1).large

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 import seqlab
-from seqlab.data import spelling
+from seqlab.data import subwords
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Optimization
-from seqlab.tasks.forecast.network import mixed
-from seqlab.training.budget import rate
+from seqlab.tasks.forecast.network import mixup
+from seqlab.training.budget import lr_multiplier
 from seqlab.training.optimizer import Optimizer, orthogonalize
 
 close = torch.testing.assert_close
@@ -60,7 +60,7 @@ def test_a_backbones_matrix_moves_equally_in_rare_and_common_directions():
 def test_row_normalisation_evens_the_rows_and_keeps_the_size():
     torch.manual_seed(0)
     grads = torch.randn(30, 64, 8) * torch.logspace(0, -1, 64)[:, None]
-    plain, even = (update_of(Matrix(64, 8), grads, balanced=flag) for flag in (False, True))
+    plain, even = (update_of(Matrix(64, 8), grads, normuon=flag) for flag in (False, True))
 
     def loud_over_quiet(update):
         return update[:16].norm() / update[-16:].norm()
@@ -73,8 +73,8 @@ def test_a_token_moves_with_those_that_are_spelt_like_it():
     words = ["walking", "talking", "Walking", "zebra"]
     tokenizer = Tokenizer.train("word", [" ".join(words * 2)], 10)
     ids, embedding = tokenizer.encode(" ".join(words)).tolist(), nn.Embedding(tokenizer.size, 4)
-    groups = {"weight": torch.from_numpy(spelling.families(tokenizer, spelling.AS_INPUT))}
-    settings = Optimization(embedding_lr=1, weight_decay=0, families=0.4)
+    groups = {"weight": torch.from_numpy(subwords.groups(tokenizer, subwords.AS_INPUT))}
+    settings = Optimization(embedding_lr=1, weight_decay=0, subword_lr=0.4)
     before, optimizer = (
         embedding.weight.detach().clone(),
         Optimizer(embedding, settings, torch.float32, groups),
@@ -87,10 +87,12 @@ def test_a_token_moves_with_those_that_are_spelt_like_it():
 
 def test_the_schedule_warms_up_holds_and_falls_to_zero():
     settings = Optimization(warmup=20, cooldown=0.8)
-    found = [rate(step, step / 1000, settings) for step in (0, 9, 19, 200, 600, 1000)]
+    found = [lr_multiplier(step, step / 1000, settings) for step in (0, 9, 19, 200, 600, 1000)]
     assert found == pytest.approx([0.05, 0.5, 1, 1, 0.5, 0])
-    assert rate(1, 1 / 10, settings) == 1  # a run of ten steps has no time for twenty of warm-up
-    assert {rate(step, step / 9, Optimization.adam(0.1)) for step in range(10)} == {1}
+    assert (
+        lr_multiplier(1, 1 / 10, settings) == 1
+    )  # a run of ten steps has no time for twenty of warm-up
+    assert {lr_multiplier(step, step / 9, Optimization.adam(0.1)) for step in range(10)} == {1}
 
 
 def test_the_loop_follows_the_schedule(book):
@@ -101,25 +103,25 @@ def test_the_loop_follows_the_schedule(book):
 
 
 @given(st.integers(0, 999), st.sampled_from([0.0, 0.5, 1.0]))
-def test_mixup_gives_a_window_that_continues_into_its_future(seed, chance):
+def test_mixup_gives_a_window_that_continues_into_its_future(seed, p):
     torch.manual_seed(seed)
     lines = torch.randn(200, 1) + torch.randn(200, 1) * torch.arange(9.0)
-    whole = torch.cat(mixed(lines[:, :6], lines[:, 6:], chance), dim=1)
+    whole = torch.cat(mixup(lines[:, :6], lines[:, 6:], p), dim=1)
     close(whole.diff(n=2), torch.zeros(200, 7), atol=1e-4, rtol=0)  # lines add up to lines
-    assert (whole != lines).any(1).float().mean() == pytest.approx(chance, abs=0.15)
+    assert (whole != lines).any(1).float().mean() == pytest.approx(p, abs=0.15)
 
 
 def test_mixup_neither_invents_nor_spreads_unknown_values():
     future = torch.tensor([[1.0, torch.nan], [2.0, 3.0]])
-    assert torch.equal(mixed(torch.ones(2, 3), future, 1.0)[1].isnan(), future.isnan())
+    assert torch.equal(mixup(torch.ones(2, 3), future, 1.0)[1].isnan(), future.isnan())
 
 
 @pytest.mark.parametrize(
     ("task", "switched_off"),
     [
-        ("generate", "seqlab.training.optimizer.Muon._balance"),
-        ("generate", "seqlab.training.optimizer.Families.step"),
-        ("forecast", "seqlab.tasks.forecast.objective.mixed"),
+        ("generate", "seqlab.training.optimizer.Muon._normalize_rows"),
+        ("generate", "seqlab.training.optimizer.SubwordSharing.step"),
+        ("forecast", "seqlab.tasks.forecast.objective.mixup"),
     ],
 )
 def test_the_default_recipes_use_them(book, monkeypatch, task, switched_off):

@@ -119,7 +119,7 @@ def test_no_file_is_read_or_written_in_the_systems_own_encoding(write):
     script = (
         "import sys, seqlab; from seqlab.tasks.generate import data;"
         "import seqlab.training.cost as c;"
-        "data.MOST_IN_MEMORY = 1000; c.COST.tokenized_bytes = 1000;"
+        "data.MAX_IN_MEMORY = 1000; c.COST.tokenized_bytes = 1000;"
         "import seqlab.data.text as text; text.BLOCK = 64;"
         "m = seqlab.train(sys.argv[1], time=1, layers=2, lines=False, quiet=True);"
         "seqlab.report(m); seqlab.export(m, 'hf', 'hf')"

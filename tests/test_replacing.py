@@ -105,7 +105,7 @@ def test_a_model_that_is_loaded_during_a_swap_is_of_one_run(old, book, monkeypat
 
 def answers(model):
     ask = {
-        "generate": lambda: model.samples(n=5, seed=0, length=30, new_only=model.writer.items),
+        "generate": lambda: model.samples(n=5, seed=0, length=30, new_only=model.sampler.items),
         "classify": lambda: model.classify(["a lovely day", "awful"]),
         "translate": lambda: model.translate("305"),
         "forecast": lambda: [model.forecast(data).to_csv() for data in (None, sales(620))],

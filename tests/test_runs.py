@@ -151,7 +151,7 @@ def test_a_time_budget_ends_training_by_the_clock(book, monkeypatch):
 
 @pytest.mark.parametrize("slow", [{0}, {1}, {0, 1}, {4}], ids=str)
 def test_a_slow_validation_does_not_waste_the_budget(book, monkeypatch, slow):
-    now, count, validate = [0.0], itertools.count(), NextTokenObjective.validate
+    now, count, val_loss = [0.0], itertools.count(), NextTokenObjective.val_loss
 
     def clock(self):
         now[0] += 0.02
@@ -159,10 +159,10 @@ def test_a_slow_validation_does_not_waste_the_budget(book, monkeypatch, slow):
 
     def held_up(job):
         now[0] += 3 * (next(count) in slow)
-        return validate(job)
+        return val_loss(job)
 
     monkeypatch.setattr(Clock, "__call__", clock)
-    monkeypatch.setattr(NextTokenObjective, "validate", held_up)
+    monkeypatch.setattr(NextTokenObjective, "val_loss", held_up)
     records = []
     results = seqlab.train(book, time=30, batch=2, callback=records.append, **TINY).results
     assert 29 <= results["seconds"] <= 30.5 and results["history"]["step"] > 100

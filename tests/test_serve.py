@@ -11,7 +11,7 @@ import openai
 import pytest
 from conftest import command, posix_only, sales, served
 
-from seqlab.tasks.generate.writer import Draft
+from seqlab.tasks.generate.sampler import Draft
 
 
 @pytest.fixture(scope="module")

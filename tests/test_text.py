@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 
 from seqlab import SeqlabError
 from seqlab.data import datasets, text
-from seqlab.data.batches import Passes, Rows
-from seqlab.data.feed import Feed
+from seqlab.data.batcher import Batcher
+from seqlab.data.batches import EpochSampler, Rows
 from seqlab.data.folders import find_files
 from seqlab.data.sources import ReadContext
-from seqlab.data.split import hold_out, twin_ids
-from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME, Tokenizer
+from seqlab.data.split import dedup_ids, hold_out
+from seqlab.data.tokenizer import EOS_ID, EOS_TOKEN, Tokenizer
 from seqlab.tasks.classify.reading import Reader
 from seqlab.tasks.generate.layout import is_list
 
@@ -33,12 +33,12 @@ def corpus(*paths, **options):
 
 
 @pytest.mark.parametrize("kind", TOKENIZERS)
-@given(st.text() | st.sampled_from(["<s>", BOUNDARY_NAME, "<0x41>", "你好🙂", " a \n\n"]))
+@given(st.text() | st.sampled_from(["<s>", EOS_TOKEN, "<0x41>", "你好🙂", " a \n\n"]))
 def test_any_string_round_trips_through_a_saved_tokenizer(kind, string):
     tokenizer = Tokenizer.from_json(TOKENIZERS[kind].to_json())
     ids = tokenizer.encode(string)
     assert tokenizer.decode(ids) == string
-    assert BOUNDARY not in ids
+    assert EOS_ID not in ids
     assert tokenizer.lengths[ids].sum() == len(string)
 
 
@@ -57,15 +57,15 @@ def test_words_count_line_ends_and_keep_a_closed_vocabulary():
 def test_split_tokens_spell_the_same_text(seed, chance):
     tokenizer, texts = TOKENIZERS["bpe"], ["The miller found a lantern.", "at dawn"]
     rows, _ = Rows.of(tokenizer.encode_all(texts)), torch.manual_seed(seed)
-    feed, batch = Feed(rows.tokens, tokenizer, torch.device("cpu")), rows.padded()
-    split = feed.batch(rows, batch.shape[1] + 2, chance).numpy()
+    batcher, batch = Batcher(rows.tokens, tokenizer, torch.device("cpu")), rows.padded()
+    split = batcher.batch(rows, batch.shape[1] + 2, chance).numpy()
     assert [tokenizer.decode(row[row >= 0]) for row in split] == texts
     assert chance < 1 or (split >= 0).sum() > (batch >= 0).sum()
 
 
 @given(st.lists(st.integers(1, 99), min_size=1), st.integers(1, 9))
 def test_a_pass_has_each_row_once(lengths, batch):
-    passes = Passes.by_length(np.array(lengths), batch, seed=0)
+    passes = EpochSampler.by_length(np.array(lengths), batch, seed=0)
     batches = [passes[step] for step in range(passes.steps, 2 * passes.steps)]
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
 
@@ -98,7 +98,7 @@ def test_another_encoding_is_named_and_then_works(write, capsys, encoding, line)
         SeqlabError, match=r"saved\.txt.*line 1.*--encoding.*gb18030.*cp1252.*utf-16"
     ):
         corpus(path)
-    assert corpus(path, encoding=encoding).training[0].startswith(line)
+    assert corpus(path, encoding=encoding).train[0].startswith(line)
     assert line.strip() in capsys.readouterr().err
 
 
@@ -117,7 +117,7 @@ def test_a_folder_gives_its_text_files_and_all_are_held_out_from(write):
     write("in/.hidden", "secret")
     write("in/cover.JPG", b"\xff\xd8")
     write("in/runs/x/run.json", '{"seqlab_format": 1}')
-    first, second = corpus("in", lines=False).held_out
+    first, second = corpus("in", lines=False).val
     assert first.isascii() and "风筝" in second
 
 
@@ -150,13 +150,13 @@ def test_lists_are_told_from_running_text(kind):
 def test_records_are_kept_whole(write):
     tunes = [f"X:{i}\nK:G\n abc|d{name}" for i, name in enumerate(names(30))]
     split = corpus(write("tunes.abc", "\n \n\n".join(tunes)), records=True)
-    assert sorted(split.training + split.held_out) == sorted(tunes)
+    assert sorted(split.train + split.val) == sorted(tunes)
 
 
 @given(st.lists(st.text("abAB .!", min_size=1, max_size=4), min_size=1, max_size=60))
 def test_twins_stay_on_one_side(texts):
     letters = np.array(["".join(filter(str.isalpha, t.lower())) for t in texts])
-    mask = hold_out(twin_ids(texts), 0.3)
+    mask = hold_out(dedup_ids(texts), 0.3)
     assert set(letters[mask]) & set(letters[~mask]) <= {""}
     assert not mask.all()
 
@@ -164,8 +164,8 @@ def test_twins_stay_on_one_side(texts):
 def test_prose_that_repeats_itself_is_not_scored_on_the_repeats(write):
     repeated = prose(20, seed=5)
     split = corpus(write("book.txt", repeated + prose() + repeated))
-    assert repeated.split("\n")[0] in split.training[0]
-    assert repeated.split("\n")[0] not in split.held_out[0]
+    assert repeated.split("\n")[0] in split.train[0]
+    assert repeated.split("\n")[0] not in split.val[0]
 
 
 def test_overlap_with_val_is_reported(write):
@@ -190,13 +190,13 @@ ALIKE = [
 
 
 def test_twins_differ_only_in_case_spacing_or_punctuation():
-    assert all(len(set(twin_ids(texts))) == len(texts) for texts in DISTINCT)
-    assert all(len(set(twin_ids(texts))) == 1 for texts in ALIKE)
+    assert all(len(set(dedup_ids(texts))) == len(texts) for texts in DISTINCT)
+    assert all(len(set(dedup_ids(texts))) == 1 for texts in ALIKE)
 
 
 @given(st.lists(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))))
 def test_a_texts_key_does_not_depend_on_its_neighbours(texts):
-    assert twin_ids(texts) == [twin_ids([text])[0] for text in texts]
+    assert dedup_ids(texts) == [dedup_ids([text])[0] for text in texts]
 
 
 def test_what_systems_leave_in_a_folder_is_skipped(write):

@@ -139,7 +139,7 @@ def test_bpe_keeps_case_and_spacing(write):
 def test_odd_line_breaks_and_blanks_keep_pairs_aligned(write, capsys):
     pairs = [("a\u2028b", "1"), ("c", ""), ("d", "x\x85y"), ("", "2"), ("e", "3")]
     data = split(as_files(write, pairs))
-    assert sorted(data.training + data.held_out) == [("a b", "1"), ("d", "x y"), ("e", "3")]
+    assert sorted(data.train + data.val) == [("a b", "1"), ("d", "x y"), ("e", "3")]
     assert "2 rows (lines 2, 4)" in capsys.readouterr().err
 
 
@@ -150,7 +150,7 @@ def test_unequal_and_shifted_files_are_refused(write):
         split([source, write("a.tgt", "\n".join(lines[1:]).upper())])
     with pytest.raises(SeqlabError, match="out of step from about line 201"):
         split([source, write("a.tgt", "\n".join([*lines[:200], *lines[201:], "end"]).upper())])
-    assert split([source, write("a.tgt", "\n".join(lines).upper() + "\n\n")]).training
+    assert split([source, write("a.tgt", "\n".join(lines).upper() + "\n\n")]).train
 
 
 def test_tables_and_the_split(write):
@@ -160,12 +160,12 @@ def test_tables_and_the_split(write):
     ]
     tatoeba = "".join(f"{a}\t{b}\tCC-BY 2.0 (France) #{i}\n" for i, (a, b) in enumerate(rows))
     data = split([write("deu.txt", tatoeba)])
-    assert sorted(data.training + data.held_out) == sorted(rows)
-    assert not {a[:-1] for a, _ in data.training} & {a[:-1] for a, _ in data.held_out}
+    assert sorted(data.train + data.val) == sorted(rows)
+    assert not {a[:-1] for a, _ in data.train} & {a[:-1] for a, _ in data.val}
     three = write("three.csv", "en,de,fr\n" + "".join(f"{a},{b},{a.upper()}\n" for a, b in rows))
     with pytest.raises(SeqlabError, match="--source and --target"):
         split([three])
-    assert split([three], source="FR", target="en").training[0][0].isupper()
+    assert split([three], source="FR", target="en").train[0][0].isupper()
 
 
 def test_long_pairs_are_dropped_and_counted(cli, write):

@@ -15,8 +15,8 @@ from seqlab.tasks import model, pipeline
 from seqlab.tasks.configure import check_model, configure, given_options
 from seqlab.tasks.model import AnyModel, Model, trained_model
 from seqlab.training.budget import Clock
+from seqlab.training.distributed import Distributed
 from seqlab.training.metrics import Callback
-from seqlab.training.team import Team
 
 if TYPE_CHECKING:
     from seqlab.tasks.classify.model import Classifier
@@ -89,7 +89,7 @@ def compare(
     **options: object,
 ) -> Comparison:
     """Train several models on one split with one budget each. Returns a list of their scores."""
-    if Team.find().size > 1:
+    if Distributed.find().world_size > 1:
         raise SeqlabError("compare runs in one process. Start it without torchrun.")
     given = given_options(options, SharedSettings)
     task, inputs, settings, _ = configure(Inputs(as_sources(data), as_sources(val)), given)

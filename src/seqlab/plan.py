@@ -44,22 +44,22 @@ class Optimization:
     muon: bool = True
     """Muon for the backbone's matrices; otherwise AdamW for everything."""
     lr: float = 0.02
-    """Peak rate of the backbone's matrices."""
+    """Peak learning rate of the backbone's matrices."""
     embedding_lr: float = 0.04
     other_lr: float = 0.004
-    """Peak rate of heads, biases, gains and small kernels."""
+    """Peak learning rate of heads, biases, gains and small kernels."""
     momentum: float = 0.92
-    balanced: bool = False
-    """Whether Muon evens out the steps of a matrix's rows."""
-    families: float = 0.0
-    """How far a token moves with those that are spelt like it, beside its own step."""
+    normuon: bool = False
+    """Whether Muon normalises the update of each row (NorMuon)."""
+    subword_lr: float = 0.0
+    """The learning rate of updates that tokens share by subword, as a share of their own."""
     betas: tuple[float, float] = (0.8, 0.99)
     weight_decay: float = 0.1
     clip: float | None = None
     warmup: int = 20
-    """Steps over which the rate rises."""
+    """Steps of linear warm-up."""
     cooldown: float = 0.8
-    """The final share of the run over which the rate falls to zero."""
+    """The final share of the run, over which the learning rate decays linearly to zero."""
 
     @classmethod
     def adam(cls, lr: float, weight_decay: float = 0.0, clip: float | None = None) -> Self:
@@ -82,12 +82,12 @@ class Plan:
     """The length of the run. Under a time budget, the point past which nothing is gained."""
     tied: float = 0.0
     """How much of each token's embedding is added to its row of the output layer."""
-    token_splits: float = 0.0
-    """Chance that a BPE token is shown in training as the two tokens it was merged from."""
+    bpe_dropout: float = 0.0
+    """Probability that a token is shown in training as the two that it was merged from."""
     token_dropout: float = 0.0
-    """Chance that an input token is blanked in training."""
-    mixing: float = 0.0
-    """Chance that a forecast's window is shown in training mixed with another, either way up."""
+    """Probability that an input token's embedding is zeroed in training."""
+    mixup: float = 0.0
+    """Probability that a forecast's window is mixed with another, and perhaps negated."""
     label_smoothing: float = 0.0
     decoder_layers: int | None = None
     """A translator's, where they are not as many as its encoder's."""

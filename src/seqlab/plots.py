@@ -13,7 +13,7 @@ from matplotlib.font_manager import fontManager
 from seqlab.errors import SeqlabError
 from seqlab.files import new_output
 
-MOST_PANELS = 8
+MAX_PANELS = 8
 CJK_FONTS = (
     "Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "PingFang SC", "Hiragino Sans GB",
     "Microsoft YaHei", "SimHei", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei", "Arial Unicode MS",
@@ -54,7 +54,7 @@ def learning_curves(curves: Mapping[str, Sequence[Mapping[str, float]]], path: P
 def forecasts(history: Any, future: Any, title: str, path: Path) -> None:
     """Each series' recent values and its forecast, from DataFrames."""
     names = list(future["series"].unique())
-    shown = names[:MOST_PANELS]
+    shown = names[:MAX_PANELS]
     figure = Figure(figsize=(8, 1.6 + 1.7 * len(shown)), dpi=110, layout="constrained")
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise SeqlabError(f"--plot needs a name that ends in .png, .svg or .pdf, unlike {path}.")

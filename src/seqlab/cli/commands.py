@@ -47,10 +47,10 @@ def train(*data: str, val: Val = (), flags: Annotated[TrainFlags | None, Flatten
         Files, folders or a named data set. Default: the Python language reference.
     """
     from seqlab.tasks import pipeline
-    from seqlab.training.team import Team
+    from seqlab.training.distributed import Distributed
 
     run = pipeline.train(Inputs(data, val), vars(flags or TrainFlags()), CLOCK)
-    if Team.find().leads:
+    if Distributed.find().is_main:
         show(run.path)
 
 

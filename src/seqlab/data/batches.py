@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-PADDING = -1
+PAD_ID = -1
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Rows:
         return Rows(self.tokens, self.starts[rows], self.lengths[rows])
 
     def padded(self) -> np.ndarray:
-        """(rows, longest), with `PADDING` on the right."""
+        """(rows, longest), with `PAD_ID` on the right."""
         columns = np.arange(self.lengths.max())
         tokens = self.tokens.take(self.starts[:, None] + columns, mode="clip").astype(np.int64)
-        return np.where(columns < self.lengths[:, None], tokens, PADDING)
+        return np.where(columns < self.lengths[:, None], tokens, PAD_ID)
 
 
 def rounded(length: Any) -> Any:
@@ -63,43 +63,43 @@ def by_length(
 def fitted(batch: np.ndarray, length: int) -> np.ndarray:
     """Rows padded or cut to this length."""
     spare = max(0, length - batch.shape[1])
-    return np.pad(batch[:, :length], ((0, 0), (0, spare)), constant_values=PADDING)
+    return np.pad(batch[:, :length], ((0, 0), (0, spare)), constant_values=PAD_ID)
 
 
-class Passes:
+class EpochSampler:
     """The batch of any step, as a function of the seed alone: a resumed run sees the same ones."""
 
     def __init__(
-        self, steps: int, seed: int, draw: Callable[[np.random.Generator], Sequence[np.ndarray]]
+        self, steps: int, seed: int, shuffle: Callable[[np.random.Generator], Sequence[np.ndarray]]
     ) -> None:
-        self.steps, self.seed, self.draw = steps, seed, draw
+        self.steps, self.seed, self.shuffle = steps, seed, shuffle
         self.current = -1
         self.batches: Sequence[np.ndarray] = []
 
     @classmethod
     def by_length(cls, lengths: np.ndarray, batch: int, seed: int) -> Self:
-        """Batches of like length, with new batch mates and in a new order in each pass.
+        """Batches of like length, with new batch mates and in a new order in each epoch.
 
         They hold `batch` rows on average, and all about the same number of tokens.
         """
         tokens = round(batch * rounded(lengths).mean())
 
-        def draw(rng: np.random.Generator) -> list[np.ndarray]:
+        def shuffle(rng: np.random.Generator) -> list[np.ndarray]:
             batches = by_length(lengths, tokens, rng.permutation(len(lengths)))
             return [batches[i] for i in rng.permutation(len(batches))]
 
-        return cls(len(by_length(lengths, tokens)), seed, draw)
+        return cls(len(by_length(lengths, tokens)), seed, shuffle)
 
     def __getitem__(self, step: int) -> np.ndarray:
         number, index = divmod(step, self.steps)
         if number != self.current:
             self.current, self.batches = (
                 number,
-                self.draw(np.random.default_rng([self.seed, number])),
+                self.shuffle(np.random.default_rng([self.seed, number])),
             )
         return self.batches[index]
 
 
-def room_for_splits(lengths: Any, chance: float) -> Any:
+def padded_for_bpe_dropout(lengths: Any, p: float) -> Any:
     """The positions to allow rows of these lengths, since splitting tokens lengthens them."""
-    return np.ceil(lengths * (1 + 1.2 * chance)).astype(int)
+    return np.ceil(lengths * (1 + 1.2 * p)).astype(int)

@@ -9,14 +9,14 @@ from typing import Literal
 
 import numpy as np
 
-TwinRule = Literal["meaning", "alphanumeric"]
-"""What must match in twins. A run keeps the rule that it was split by. New ones get the first."""
+DedupRule = Literal["meaning", "alphanumeric"]
+"""What near-duplicates must share. A run keeps the rule that split it; a new one gets the first."""
 
 _OPERATORS = "#%&*/@"  # which Unicode counts as punctuation
 _NUMBER = re.compile(r"[-.]?\d(?:\W*\d)*")
 
 
-def twin_keys(texts: Sequence[str], rule: TwinRule = "meaning") -> list[str]:
+def dedup_keys(texts: Sequence[str], rule: DedupRule = "meaning") -> list[str]:
     """Texts that differ only in case, spacing or punctuation get the same key. Vowel signs,
     symbols and whatever stands within a number are none of those."""
     if not texts:
@@ -35,7 +35,7 @@ def twin_keys(texts: Sequence[str], rule: TwinRule = "meaning") -> list[str]:
     return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
 
 
-def _is_ignored(character: str, rule: TwinRule) -> bool:
+def _is_ignored(character: str, rule: DedupRule) -> bool:
     if rule == "alphanumeric":
         return not character.isalnum()
     category = unicodedata.category(character)
@@ -51,9 +51,9 @@ def _with_numbers(key: str, text: str) -> str:
     return "\0".join([key, *numbers])
 
 
-def twin_ids(texts: Sequence[str], rule: TwinRule = "meaning") -> list[int]:
+def dedup_ids(texts: Sequence[str], rule: DedupRule = "meaning") -> list[int]:
     """The hashes of those keys, made in little memory."""
-    parts = (twin_keys(texts[start : start + 500], rule) for start in range(0, len(texts), 500))
+    parts = (dedup_keys(texts[start : start + 500], rule) for start in range(0, len(texts), 500))
     return [text_hash(key) for keys in parts for key in keys]
 
 
@@ -86,19 +86,19 @@ def hold_out(
     return mask
 
 
-def overlap_note(held_out: Sequence[str], training: Sequence[str], unit: str) -> str | None:
-    """A warning, if any held-out text has a twin in the training data."""
-    return overlap_among(twin_ids(held_out), set(twin_ids(training)), unit)
+def overlap_note(held_out: Sequence[str], train: Sequence[str], unit: str) -> str | None:
+    """A warning, if any held-out text has a near-duplicate among the others."""
+    return overlap_among(dedup_ids(held_out), set(dedup_ids(train)), unit)
 
 
 def overlap_among(
     held_out: Sequence[Hashable], known: Container[Hashable], unit: str
 ) -> str | None:
-    """The same, from twin keys."""
-    if not (twins := sum(key in known for key in held_out)):
+    """The same, from their keys."""
+    if not (duplicates := sum(key in known for key in held_out)):
         return None
     return (
-        f"Overlap: {twins:,} of {len(held_out):,} held-out {unit} are also in the training data, "
+        f"Overlap: {duplicates:,} of {len(held_out):,} held-out {unit} are also in the training data, "
         "which flatters the score."
     )
 

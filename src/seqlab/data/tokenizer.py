@@ -1,7 +1,7 @@
 """Text to token ids and back, by BPE, characters or words.
 
-BPE and character vocabularies contain all 256 bytes, so they can spell any string. Id 0 marks
-the boundary of an item, and no text ever encodes to it.
+BPE and character vocabularies contain all 256 bytes, so they can spell any string. Id 0 is the end
+of a sequence, and also starts one. No text ever encodes to it.
 """
 
 import codecs
@@ -20,15 +20,15 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 from seqlab.errors import SeqlabError
 
 Kind = Literal["bpe", "char", "word"]
-BOUNDARY = 0
-BOUNDARY_NAME = "<|end of item|>"  # with spaces, so that it can never be a word
+EOS_ID = 0
+EOS_TOKEN = "<|end of item|>"  # with spaces, so that it can never be a word
 UNKNOWN = "<unk>"
 FIRST_LEARNED = 257  # after the boundary and the bytes
-LARGEST_ALPHABET = 500  # a script with more characters has one for each word, as Chinese does
+MAX_ALPHABET = 500  # a script with more characters has one for each word, as Chinese does
 WORD = r"\n|[^ \t\n\u3000]+"
 CHUNK = 4096  # characters that one core encodes at a time
 CHUNKS_AT_ONCE = 256
-MOST_ADDED = 8000  # tokens, when a vocabulary is extended
+MAX_ADDED = 8000  # tokens, when a vocabulary is extended
 BPE_SAMPLE = 2_000_000  # characters; merges learned from more are hardly different
 
 
@@ -59,7 +59,7 @@ class Tokenizer:
         units = (re.findall(WORD, text) if self.kind == "word" else text for text in texts)
         letter_of = {byte: letter for letter, byte in _byte_alphabet().items()}
         for unit, count in Counter(chain.from_iterable(units)).most_common():
-            if count < 2 or len(ids) >= self.size + MOST_ADDED:
+            if count < 2 or len(ids) >= self.size + MAX_ADDED:
                 break
             if self.kind != "bpe":
                 if self.kind == "word" or not unit.isascii():
@@ -83,7 +83,7 @@ class Tokenizer:
     @property
     def is_alphabet(self) -> bool:
         """Whether its tokens are letters."""
-        return self.kind == "char" and self.size < FIRST_LEARNED + LARGEST_ALPHABET
+        return self.kind == "char" and self.size < FIRST_LEARNED + MAX_ALPHABET
 
     def describe(self) -> str:
         return f"Tokenizer: {self.kind}, {self.size:,} tokens."
@@ -196,7 +196,7 @@ class Decoder:
         if not self.spaced:
             return text
         is_word = bool(text.strip())
-        gap, self.after_word = " " * (is_word and self.after_word), is_word
+        gap, self.after_word = " " if is_word and self.after_word else "", is_word
         return gap + text
 
 
@@ -208,7 +208,7 @@ def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
         vocab_size=size,
         min_frequency=2,
         max_token_length=32,
-        special_tokens=[BOUNDARY_NAME],
+        special_tokens=[EOS_TOKEN],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
@@ -224,11 +224,11 @@ def _characters(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
     commonest = np.argsort(-counts[128:], kind="stable")[: np.count_nonzero(counts[128:])] + 128
     # An ASCII character is its own byte, so only the others need entries.
     letters = map(chr, commonest[: max(0, size - FIRST_LEARNED)])
-    names = [BOUNDARY_NAME, *(f"<0x{byte:02X}>" for byte in range(256)), *letters]
+    names = [EOS_TOKEN, *(f"<0x{byte:02X}>" for byte in range(256)), *letters]
     vocabulary = {name: token for token, name in enumerate(names)}
     inner = tokenizers.Tokenizer(models.BPE(vocabulary, [], byte_fallback=True))
     inner.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
-    inner.add_special_tokens([BOUNDARY_NAME])
+    inner.add_special_tokens([EOS_TOKEN])
     return inner
 
 
@@ -237,7 +237,7 @@ def _words(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
     # Words seen once stand in for unseen ones, unless the text has its own marker for those.
     rarest = 1 if counts.pop(UNKNOWN, 0) else 2
     words = [word for word, count in counts.most_common(size - 2) if count >= rarest]
-    vocabulary = {name: token for token, name in enumerate([BOUNDARY_NAME, UNKNOWN, *words])}
+    vocabulary = {name: token for token, name in enumerate([EOS_TOKEN, UNKNOWN, *words])}
     inner = tokenizers.Tokenizer(models.WordLevel(vocabulary, UNKNOWN))
     inner.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(WORD), "removed", invert=True)
     return inner

@@ -1,1 +1,1 @@
-"""Turning a network's next-token odds into sequences."""
+"""Turning a network's next-token logits into sequences."""

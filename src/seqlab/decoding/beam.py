@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from seqlab.data.tokenizer import BOUNDARY
+from seqlab.data.tokenizer import EOS_ID
 from seqlab.models.base import State, select
 
 Step = Callable[[Tensor, State], tuple[Tensor, State]]
-"""From each row's last token (rows,) and its state, the next token's log odds and the new state."""
+"""From each row's last token (rows,) and its state, the next log probabilities and state."""
 
 
 class Hypothesis(NamedTuple):
@@ -33,20 +33,22 @@ def beam_search(
     results: list[list[Hypothesis]] = [[] for _ in range(count)]
     inputs = torch.arange(count, device=device)  # those still being searched
     scores = torch.zeros(count, 1, device=device)  # (inputs, beams)
-    tokens = torch.full((count, 1), BOUNDARY, device=device)  # (inputs · beams, time)
+    tokens = torch.full((count, 1), EOS_ID, device=device)  # (inputs · beams, time)
     ended = torch.zeros(count, dtype=torch.bool, device=device)
     while len(inputs):
-        logs, state = step(tokens[:, -1], state)
+        log_probs, state = step(tokens[:, -1], state)
         # No beam can have more than `width` children that survive, so look at only those.
-        logs, children = logs.topk(min(width, logs.size(1)))
-        logs[ended], children[ended] = -torch.inf, BOUNDARY
-        logs[ended, 0] = 0
-        beams, candidates = scores.size(1), (scores.view(-1, 1) + logs).view(len(inputs), -1)
+        log_probs, children = log_probs.topk(min(width, log_probs.size(1)))
+        log_probs[ended], children[ended] = -torch.inf, EOS_ID
+        log_probs[ended, 0] = 0
+        beams, candidates = scores.size(1), (scores.view(-1, 1) + log_probs).view(len(inputs), -1)
         scores, chosen = candidates.topk(min(width, candidates.size(1)))
-        parents = chosen // logs.size(1) + beams * torch.arange(len(inputs), device=device)[:, None]
+        parents = (
+            chosen // log_probs.size(1) + beams * torch.arange(len(inputs), device=device)[:, None]
+        )
         new = children.view(len(inputs), -1).gather(1, chosen)
         grown = torch.cat([tokens[parents], new[..., None]], dim=2)  # (inputs, beams, time)
-        over = (new == BOUNDARY) | scores.isinf()
+        over = (new == EOS_ID) | scores.isinf()
         done = over.all(1) | (limits[inputs] < grown.size(2))
         finished = inputs[done].tolist(), grown[done, :, 1:].tolist(), scores[done].tolist()
         for number, rows, totals in zip(*finished, strict=True):
@@ -60,8 +62,8 @@ def _ranked(rows: list[list[int]], totals: list[float], length_penalty: float) -
     hypotheses = []
     for row, total in zip(rows, totals, strict=True):
         if total > -torch.inf:
-            ended = BOUNDARY in row
-            tokens = row[: row.index(BOUNDARY)] if ended else row
+            ended = EOS_ID in row
+            tokens = row[: row.index(EOS_ID)] if ended else row
             hypotheses.append(
                 Hypothesis(tokens, total / (len(tokens) + ended) ** length_penalty, ended)
             )

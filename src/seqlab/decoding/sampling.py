@@ -1,6 +1,6 @@
-"""Drawing tokens one at a time, for many samples at once, without recomputing the past.
+"""Sampling tokens one at a time, for many samples at once, without recomputing the past.
 
-The drawing is in NumPy, whose calls on one short row cost a fraction of PyTorch's.
+The sampling is in NumPy, whose calls on one short row cost a fraction of PyTorch's.
 """
 
 from typing import Protocol
@@ -12,7 +12,7 @@ from torch import Tensor
 from seqlab.config import Sampling
 from seqlab.models.base import Backbone, State, select
 
-COLDEST = 1e-4  # a lower temperature is taken as 0, before dividing by it can overflow
+MIN_TEMPERATURE = 1e-4  # a lower temperature is taken as 0, before dividing by it can overflow
 PROMPT_CHUNK = 1024
 GROUP = 64
 
@@ -30,41 +30,41 @@ class Predictor(Protocol):
     def logits(self, x: Tensor) -> Tensor: ...
 
 
-def chances(logits: np.ndarray, settings: Sampling) -> np.ndarray:
+def unnormalized_probs(logits: np.ndarray, settings: Sampling) -> np.ndarray:
     """How likely each token of (batch, vocabulary) is to be drawn, up to a factor for each row."""
     size = logits.shape[1]
-    if settings.temperature < COLDEST:
+    if settings.temperature < MIN_TEMPERATURE:
         return (np.arange(size) == logits.argmax(1)[:, None]).astype(np.float32)
-    odds = logits - logits.max(1, keepdims=True)
-    odds *= 1 / min(settings.temperature, 1e30)
-    np.exp(odds, out=odds)
+    probs = logits - logits.max(1, keepdims=True)
+    probs *= 1 / min(settings.temperature, 1e30)
+    np.exp(probs, out=probs)
     if settings.top_k is not None and settings.top_k < size:
         np.put_along_axis(
-            odds, np.argpartition(logits, -settings.top_k)[:, : -settings.top_k], 0, 1
+            probs, np.argpartition(logits, -settings.top_k)[:, : -settings.top_k], 0, 1
         )
     if settings.top_p is not None and settings.top_p < 1:
-        ranked = np.sort(odds)[:, ::-1]
+        ranked = np.sort(probs)[:, ::-1]
         running = ranked.cumsum(1)
         last = (running >= settings.top_p * running[:, -1:]).argmax(1, keepdims=True)
-        odds *= odds >= np.take_along_axis(ranked, last, 1)
-    return odds
+        probs *= probs >= np.take_along_axis(ranked, last, 1)
+    return probs
 
 
-def draw(logits: np.ndarray, settings: Sampling, rng: np.random.Generator) -> np.ndarray:
+def sample(logits: np.ndarray, settings: Sampling, rng: np.random.Generator) -> np.ndarray:
     """One token for each row. A running total is slow, so with many rows it is taken over groups
     of tokens, and then within the group that was drawn."""
-    odds, (rows, size) = chances(logits, settings), logits.shape
+    probs, (rows, size) = unnormalized_probs(logits, settings), logits.shape
     if rows < 4:
-        return _pick(odds, rng)
-    groups = _pick(np.add.reduceat(odds, np.arange(0, size, GROUP), axis=1), rng)
+        return _pick(probs, rng)
+    groups = _pick(np.add.reduceat(probs, np.arange(0, size, GROUP), axis=1), rng)
     tokens = groups[:, None] * GROUP + np.arange(GROUP)
-    within = np.take_along_axis(odds, tokens.clip(max=size - 1), 1) * (tokens < size)
+    within = np.take_along_axis(probs, tokens.clip(max=size - 1), 1) * (tokens < size)
     return groups * GROUP + _pick(within, rng)
 
 
-def _pick(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    running = odds.cumsum(1)
-    points = (1 - rng.random((len(odds), 1), np.float32)) * running[:, -1:]
+def _pick(probs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    running = probs.cumsum(1)
+    points = (1 - rng.random((len(probs), 1), np.float32)) * running[:, -1:]
     return (running >= points).argmax(1)
 
 

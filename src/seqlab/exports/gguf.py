@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gguf
 
-from seqlab.data.tokenizer import BOUNDARY, FIRST_LEARNED
+from seqlab.data.tokenizer import EOS_ID, FIRST_LEARNED
 from seqlab.exports import lfm2
 from seqlab.models.hybrid import TAPS
 from seqlab.models.positions import BASE
@@ -51,9 +51,9 @@ def _add_tokenizer(file: gguf.GGUFWriter, model: Generator) -> None:
         names[space], kinds[space] = "▁", gguf.TokenType.NORMAL
         file.add_tokenizer_model("llama")
         file.add_add_space_prefix(False)
-        file.add_unk_token_id(BOUNDARY)
+        file.add_unk_token_id(EOS_ID)
     file.add_token_list(names)
     file.add_token_types(kinds)
-    file.add_bos_token_id(BOUNDARY)
-    file.add_eos_token_id(BOUNDARY)
-    file.add_add_bos_token(model.writer.items)
+    file.add_bos_token_id(EOS_ID)
+    file.add_eos_token_id(EOS_ID)
+    file.add_add_bos_token(model.sampler.items)

@@ -8,7 +8,7 @@ import tokenizers
 from tokenizers.processors import TemplateProcessing
 
 from seqlab.config import Sampling
-from seqlab.data.tokenizer import BOUNDARY, BOUNDARY_NAME
+from seqlab.data.tokenizer import EOS_ID, EOS_TOKEN
 from seqlab.exports import lfm2
 from seqlab.models.hybrid import TAPS
 from seqlab.models.positions import BASE
@@ -16,8 +16,8 @@ from seqlab.tasks.generate.model import Generator
 
 
 def write(model: Generator, folder: Path) -> None:
-    shape, writer = model.plan.shape, model.writer
-    ends = {"bos_token_id": writer.start, "eos_token_id": BOUNDARY, "pad_token_id": BOUNDARY}
+    shape, sampler = model.plan.shape, model.sampler
+    ends = {"bos_token_id": sampler.start, "eos_token_id": EOS_ID, "pad_token_id": EOS_ID}
     config = {
         "architectures": ["Lfm2ForCausalLM"],
         "model_type": "lfm2",
@@ -43,7 +43,7 @@ def write(model: Generator, folder: Path) -> None:
         "temperature": Sampling().temperature,
         "top_k": 0,
         "max_length": shape.context,
-        "suppress_tokens": writer.banned,
+        "suppress_tokens": sampler.banned,
     }
     tokenizer = {
         "tokenizer_class": "PreTrainedTokenizerFast",
@@ -51,17 +51,17 @@ def write(model: Generator, folder: Path) -> None:
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", "attention_mask"],
         "padding_side": "left",
-        "eos_token": BOUNDARY_NAME,
-        "pad_token": BOUNDARY_NAME,
+        "eos_token": EOS_TOKEN,
+        "pad_token": EOS_TOKEN,
     }
     folder.mkdir()
     files = {"config": config | ends, "generation_config": generation | ends}
     for name, content in (files | {"tokenizer_config": tokenizer}).items():
         (folder / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n", "utf-8")
     inner = tokenizers.Tokenizer.from_str(model.tokenizer.to_json())
-    if writer.items:  # each item begins with the boundary
+    if sampler.items:  # each item begins with the boundary
         inner.post_processor = TemplateProcessing(
-            [BOUNDARY_NAME, "$A"], special_tokens=[(BOUNDARY_NAME, BOUNDARY)]
+            [EOS_TOKEN, "$A"], special_tokens=[(EOS_TOKEN, EOS_ID)]
         )
     (folder / "tokenizer.json").write_text(inner.to_str(), "utf-8")
     weights = safetensors.torch.save(lfm2.weights(model.module), {"format": "pt"})

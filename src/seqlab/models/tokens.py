@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqlab.data.batches import PADDING, rounded
+from seqlab.data.batches import PAD_ID, rounded
 from seqlab.models.dropout import Dropout
 
 LOGITS_AT_ONCE = 1 << 22  # 8 MB in bf16, which stays in a CPU's last cache between passes
@@ -62,14 +62,14 @@ def shrink_embeddings(network: nn.Module, scale: float = 0.3) -> None:
 def linear_cross_entropy(
     x: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, smoothing: float = 0.0
 ) -> Tensor:
-    """The mean of `cross_entropy(linear(x))` over targets that are not `PADDING`, for training.
+    """The mean of `cross_entropy(linear(x))` over targets that are not `PAD_ID`, for training.
 
     The logits are the largest tensor in a small model. This makes them a slice at a time, and
     turns each slice into its gradient at once. `smoothing` changes that gradient as label
     smoothing would; the value returned stays the plain loss.
     """
     x, targets = x.flatten(0, -2), targets.flatten()
-    padding = targets == PADDING
+    padding = targets == PAD_ID
     can_skip = x.is_cpu and not torch.compiler.is_compiling()
     if can_skip and (needed := int(rounded(len(x) - int(padding.sum())))) < len(x):
         kept = padding.argsort(stable=True)[:needed]
@@ -83,17 +83,17 @@ class _LinearCrossEntropy(torch.autograd.Function):
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, smoothing: float
     ) -> Tensor:
         vocabulary, cast = len(weight), weight.to(x.dtype)
-        real, targets = (targets != PADDING)[:, None], targets.clamp(min=0)
+        real, targets = (targets != PAD_ID)[:, None], targets.clamp(min=0)
         shares = real[:, 0] / real.sum()  # of each row in the mean
         grad_x, grad_weight = torch.empty_like(x), torch.zeros_like(weight)
         grad_bias = None if bias is None else torch.zeros_like(bias)
-        chances = torch.empty_like(shares)
+        target_probs = torch.empty_like(shares)
         rows = max(512, LOGITS_AT_ONCE // vocabulary) if x.is_cpu else len(x)
         for start in range(0, len(x), rows):
             span = slice(start, start + rows)
             grad = F.linear(x[span], cast, bias).softmax(-1).to(x.dtype)
             truth = torch.arange(len(grad), device=x.device), targets[span]
-            chances[span] = grad[truth]
+            target_probs[span] = grad[truth]
             # The gradient of the logits is the predicted distribution minus the true one.
             grad[truth] -= 1 - smoothing
             if smoothing:
@@ -104,7 +104,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
                 grad_bias += real[span, 0].to(x.dtype) @ grad
         ctx.gradients = grad_x * real, grad_weight, grad_bias
         ctx.count = real.sum()
-        return -(chances.clamp(min=1e-30).log() * shares).sum()
+        return -(target_probs.clamp(min=1e-30).log() * shares).sum()
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, ...]:

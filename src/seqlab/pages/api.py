@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from seqlab.pages.worker import Worker
 
-MOST_CHARACTERS = 20_000
-Text = Annotated[str, Field(max_length=MOST_CHARACTERS)]
+MAX_CHARACTERS = 20_000
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 
 
 class Body(BaseModel):

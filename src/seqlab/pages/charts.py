@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from seqlab.pages.render import view
 
-MOST_POINTS = 600  # of one line; a longer one keeps the extremes of each stretch
+MAX_POINTS = 600  # of one line; a longer one keeps the extremes of each stretch
 
 
 class Line(NamedTuple):
@@ -62,9 +62,9 @@ def _ticks(low: float, high: float) -> list[tuple[float, str]]:
 
 
 def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(x) <= MOST_POINTS:
+    if len(x) <= MAX_POINTS:
         return x, y
-    stretches = np.array_split(np.arange(len(x)), MOST_POINTS // 2)
+    stretches = np.array_split(np.arange(len(x)), MAX_POINTS // 2)
     # NaN sorts last, so a stretch with a gap keeps its gap.
     kept = np.unique([rows[np.argsort(y[rows])[[0, -1]]] for rows in stretches])
     return x[kept], y[kept]

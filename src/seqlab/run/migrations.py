@@ -15,6 +15,13 @@ from seqlab.run.manifest import FORMAT
 
 Json = dict[str, Any]
 
+PLAN_NAMES = {
+    "token_splits": "bpe_dropout",
+    "mixing": "mixup",
+    "balanced": "normuon",
+    "families": "subword_lr",
+}
+
 
 def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None) -> bool:
     """Rewrite the snapshot's files, and say whether there was any need.
@@ -38,7 +45,8 @@ def _manifest(old: Json) -> Json:
     """Every task's options were among the settings, and what is now `meta` was `facts`."""
     settings, meta = old["settings"], dict(old["facts"])
     meta |= meta.pop("limits", {})
-    meta.setdefault("twins", "alphanumeric")
+    meta["dedup"] = meta.pop("twins", "alphanumeric")
+    plan = _renamed(old["plan"]) | {"optimization": _renamed(old["plan"]["optimization"])}
 
     def places(names: list[str]) -> list[str | None]:
         return [None if name.endswith("<DataFrame>") else name for name in names]
@@ -50,9 +58,13 @@ def _manifest(old: Json) -> Json:
         "fingerprint": old["fingerprint"],
         "settings": settings,  # of these two, each takes only the fields that are its own
         "options": settings,
-        "plan": old["plan"],
+        "plan": plan,
         "meta": meta,
     }
+
+
+def _renamed(fields: Json) -> Json:
+    return {PLAN_NAMES.get(name, name): value for name, value in fields.items()}
 
 
 def _with_named_optimizer(

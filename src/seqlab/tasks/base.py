@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from seqlab.config import Options
-from seqlab.data import spelling
-from seqlab.data.batches import PADDING
-from seqlab.data.feed import send
+from seqlab.data import subwords
+from seqlab.data.batcher import send
+from seqlab.data.batches import PAD_ID
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Plan
@@ -56,7 +56,7 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
     """A model and its data, as the training loop sees them."""
 
     loss_scale = 1.0
-    """Brings `loss` to the units of `validate`, so that the two can be shown side by side."""
+    """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
     test: Any
     """The split for the verdict to score: as much of the held-out data as there is time for."""
     test_share = 1.0
@@ -79,24 +79,24 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
     """The mean loss of some rows of a batch's tensors."""
 
     @abstractmethod
-    def validate(self) -> float:
+    def val_loss(self) -> float:
         """A quick validation loss."""
 
     def reserve(self, validation_seconds: float) -> float:
-        """Seconds to leave for the verdict, given how long `validate` takes."""
+        """Seconds to leave for the verdict, given how long `val_loss` takes."""
         return validation_seconds
 
-    def glimpse(self) -> str | None:
+    def preview(self) -> str | None:
         """A line that shows how the model is coming along."""
         return None
 
-    def families(self) -> dict[str, Tensor]:
+    def subword_groups(self) -> dict[str, Tensor]:
         """For the matrices with a row for each token: the groups that share their updates."""
-        if not self.plan.optimization.families:
+        if not self.plan.optimization.subword_lr:
             return {}
-        traits = {"embedding.weight": spelling.AS_INPUT, "head.weight": spelling.AS_OUTPUT}
+        traits = {"embedding.weight": subwords.AS_INPUT, "head.weight": subwords.AS_OUTPUT}
         tokenizer = self.model.tokenizer
-        return {n: torch.from_numpy(spelling.families(tokenizer, t)) for n, t in traits.items()}
+        return {n: torch.from_numpy(subwords.groups(tokenizer, t)) for n, t in traits.items()}
 
     def describe(self) -> str:
         shape = self.plan.shape
@@ -170,5 +170,5 @@ AnyTask = Task[Any, Any, Any, Any]
 
 def token_shares(targets: Tensor) -> Tensor:
     """Each row's share of a batch's targets."""
-    counts = (targets != PADDING).sum(1)
+    counts = (targets != PAD_ID).sum(1)
     return counts / counts.sum()

@@ -37,10 +37,10 @@ from seqlab.tasks.setup import Setup
 from seqlab.training.budget import Clock
 from seqlab.training.crowding import sharing_cores
 from seqlab.training.device import choose_hardware, has_mps, is_out_of_memory
+from seqlab.training.distributed import Distributed
 from seqlab.training.history import History
 from seqlab.training.loop import Trainer
 from seqlab.training.metrics import Callback
-from seqlab.training.team import Team
 from seqlab.training.trial import choose_device
 
 AnyObjective = Objective[Any, Any]
@@ -50,11 +50,11 @@ def train(
     inputs: Inputs, keywords: Mapping[str, object], clock: Clock, callback: Callback | None = None
 ) -> Run:
     """Train, and print the verdict. `keywords` are the options that the caller named."""
-    given, team = given_options(keywords), Team.find()
+    given, distributed = given_options(keywords), Distributed.find()
     asked = general_settings(given)
     run = Run(Path(asked.out)) if asked.out else None
     with ExitStack() as stack:
-        stack.enter_context(console.quietly(asked.quiet or not team.leads))
+        stack.enter_context(console.quietly(asked.quiet or not distributed.is_main))
         stack.enter_context(torch_defaults())
         stack.enter_context(_explaining_lack_of_memory())
         crowding = stack.enter_context(sharing_cores())
@@ -62,46 +62,51 @@ def train(
         if run and asked.resume and (found := find_run(run, inputs, given)):
             resuming, config = found
             if resuming.has(RESULTS):
-                return _already_finished(run, resuming, team)
+                return _already_finished(run, resuming, distributed)
             base = None if resuming.has(CHECKPOINT) else _base(config.settings, given.get("init"))
         else:
-            if run and team.leads:
+            if run and distributed.is_main:
                 run.check_free(asked.overwrite)
             resuming, base = None, _base(asked, given.get("init"))
             config = configure(inputs, given, base)
         download(config.inputs, clock)
-        objective = _objective(config, resuming, base, team)
+        objective = _objective(config, resuming, base, distributed)
 
         stack.enter_context(objective.hardware.in_use())
         with ExitStack() as writing:
-            if team.leads:
+            if distributed.is_main:
                 run = run or Run(new_folder(name_for(config.inputs)))
                 new = objective.model.run
                 target = writing.enter_context(staged(run, new, resuming, asked.overwrite))
-            path, folder = team.leaders(
-                (target.path, target.folder) if team.leads else (Path(), None)
+            path, folder = distributed.broadcast(
+                (target.path, target.folder) if distributed.is_main else (Path(), None)
             )
-            target = target if team.leads else FollowedRun(path, folder)
-            history = Trainer(objective, target, clock, team, callback).fit()
-            if team.leads:
+            target = target if distributed.is_main else FollowedRun(path, folder)
+            history = Trainer(objective, target, clock, distributed, callback).fit()
+            if distributed.is_main:
                 notes = crowding.notes() if config.settings.seconds else []
                 _conclude(config.task, objective, history, target, clock, notes)
         command = config.task.next_command(objective.model, console.quoted(path))
         console.say(f"\nSaved in {path}. Next:\n  {command}")
-        team.leaders(None)  # the others wait here until the run is whole
+        distributed.broadcast(None)  # the others wait here until the run is whole
         return run or Run(path)
 
 
 def _objective(
-    config: Config, resuming: Snapshot | None, base: Model[Any, Any] | None, team: Team
+    config: Config,
+    resuming: Snapshot | None,
+    base: Model[Any, Any] | None,
+    distributed: Distributed,
 ) -> AnyObjective:
     """Read, prepare, plan and build."""
     task, inputs, settings, options = config
     hardware = choose_hardware(settings.device, settings.precision)
-    team.connect(hardware.device)
-    speed = team.leaders(hardware.speed)  # so that all plan alike
+    distributed.connect(hardware.device)
+    speed = distributed.broadcast(hardware.speed)  # so that all plan alike
     tokenizer = read_tokenizer(resuming) if resuming and resuming.has(TOKENIZER) else None
-    setup = Setup(settings, options, speed, hardware.device.type, team.size, base, tokenizer)
+    setup = Setup(
+        settings, options, speed, hardware.device.type, distributed.world_size, base, tokenizer
+    )
 
     meta = saved_meta(resuming) if resuming else None
     data = task.read(inputs, setup, ReadContext(settings.encoding, console.say), meta)
@@ -132,16 +137,16 @@ def _objective(
         task.inherit(model, base)
     objective: AnyObjective = task.objective(model, prepared, setup)
 
-    if team.size == 1 and settings.device in (None, "auto", "mps") and has_mps():
+    if distributed.world_size == 1 and settings.device in (None, "auto", "mps") and has_mps():
         _try_mps(objective, settings)
     ours = data.fingerprint, plan, bool(resuming and resuming.has(CHECKPOINT))
-    if team.most(ours != team.leaders(ours))[0]:
+    if distributed.all_reduce_max(ours != distributed.broadcast(ours))[0]:
         raise SeqlabError(
             "The processes differ in their data, their flags or the run that they resume."
         )
     console.say(objective.describe())
-    if team.size > 1:
-        console.say(f"Processes: {team.size}, sharing each batch.")
+    if distributed.world_size > 1:
+        console.say(f"Processes: {distributed.world_size}, sharing each batch.")
     return objective
 
 
@@ -189,8 +194,8 @@ def _base(settings: Settings, given: object) -> Model[Any, Any] | None:
     return base
 
 
-def _already_finished(run: Run, saved: Snapshot, team: Team) -> Run:
-    if team.leads:
+def _already_finished(run: Run, saved: Snapshot, distributed: Distributed) -> Run:
+    if distributed.is_main:
         with suppress(SeqlabError), run.locked():  # which tidies up after a late kill
             pass
     console.say(f"{run.path} is already finished.\n{saved.read_json(RESULTS)['verdict']}")

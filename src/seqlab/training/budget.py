@@ -62,8 +62,8 @@ class Budget:
         return min(1.0, self.done_then + (1 - self.done_then) * share)
 
 
-def rate(step: int, done: float, settings: Optimization) -> float:
-    """The learning rate as a share of its peak: a rise, a plateau, and a straight fall to zero."""
+def lr_multiplier(step: int, done: float, settings: Optimization) -> float:
+    """The learning rate as a share of its peak: warm-up, constant, and linear decay to zero."""
     # A run of very few steps would otherwise end before it had warmed up.
     rising = max((step + 1) / settings.warmup, done / 0.1) if settings.warmup else 1.0
     falling = (1 - done) / settings.cooldown if settings.cooldown else 1.0

@@ -9,6 +9,10 @@ import torch
 
 from seqlab.errors import SeqlabError
 
+# Of `Hardware.speed`. The first was timed on a Zen 5, and the others are guesses.
+FP32_SPEED, CORES_EXPONENT = 0.35, 0.6  # small matrices gain less and less from each further core
+MPS_SPEED, SPEED_PER_MULTIPROCESSOR = 2.0, 0.5
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -78,12 +82,15 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def _speed(device: torch.device, bf16: bool) -> float:
     if device.type == "mps":
-        return 2.0
+        return MPS_SPEED
     if device.type == "cuda":
-        speed = torch.cuda.get_device_properties(device).multi_processor_count / 2
-    else:  # small matrices gain less and less from each further core
-        speed = (min(torch.get_num_threads(), 16) / 2) ** 0.6
-    return speed * (1.0 if bf16 else 0.35)
+        speed = (
+            torch.cuda.get_device_properties(device).multi_processor_count
+            * SPEED_PER_MULTIPROCESSOR
+        )
+    else:
+        speed = (min(torch.get_num_threads(), 16) / 2) ** CORES_EXPONENT
+    return speed * (1.0 if bf16 else FP32_SPEED)
 
 
 def _has_fast_bf16(device: torch.device) -> bool:

@@ -13,12 +13,12 @@ from seqlab.config import Settings
 from seqlab.errors import Diverged, Interrupted
 from seqlab.run.folder import CHECKPOINT, WEIGHTS, Run
 from seqlab.signals import stop_requests
-from seqlab.training.budget import Budget, Clock, rate
+from seqlab.training.budget import Budget, Clock, lr_multiplier
+from seqlab.training.distributed import Distributed
 from seqlab.training.history import History
 from seqlab.training.metrics import Callback, Metrics
 from seqlab.training.reporter import Reporter
 from seqlab.training.step import Steppable, Stepper
-from seqlab.training.team import Team
 
 CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
@@ -31,37 +31,42 @@ class Trainable(Steppable, Protocol):
 
     settings: Settings
     loss_scale: float
-    """Brings `loss` to the units of `validate`, so that the two can be shown side by side."""
+    """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
 
-    def validate(self) -> float:
+    def val_loss(self) -> float:
         """A quick held-out loss."""
 
-    def glimpse(self) -> str | None:
+    def preview(self) -> str | None:
         """A line that shows how the model is coming along."""
 
     def reserve(self, validation_seconds: float) -> float:
-        """Seconds to leave for the verdict, given how long `validate` takes."""
+        """Seconds to leave for the verdict, given how long `val_loss` takes."""
 
 
 class Trainer:
     """Trains a task's network, and leaves its best weights in the network and in the run."""
 
     def __init__(
-        self, task: Trainable, run: Run, clock: Clock, team: Team, callback: Callback | None = None
+        self,
+        task: Trainable,
+        run: Run,
+        clock: Clock,
+        distributed: Distributed,
+        callback: Callback | None = None,
     ) -> None:
-        self.task, self.run, self.clock, self.team = task, run, clock, team
+        self.task, self.run, self.clock, self.distributed = task, run, clock, distributed
         self.network, settings = task.network, task.settings
         self.seconds = settings.seconds
-        self.stepper = Stepper(task, team, settings.seed, settings.accumulate)
+        self.stepper = Stepper(task, distributed, settings.seed, settings.accumulate)
         self.best = self._copy_of_weights()
         self.history = History()
         self.recent: list[Tensor] = []  # losses that have not been read yet
         self.validation_seconds: list[float] = []
         self.smoothed: float | None = None
-        self.rate = self.saved_at = self.logged_at = 0.0
+        self.lr_multiplier = self.saved_at = self.logged_at = 0.0
         if run.has(CHECKPOINT):
             self._restore()
-        self.metrics = Metrics(run, callback if team.leads else None, self.history.step)
+        self.metrics = Metrics(run, callback if distributed.is_main else None, self.history.step)
 
     def fit(self) -> History:
         history, plan = self.history, self.task.plan
@@ -69,10 +74,12 @@ class Trainer:
         self.stepper.warm_up()
         with stop_requests() as stop, console.progress() as show:
             budget = self._budget()
-            reporter = Reporter(show, budget, self._glimpse)
+            reporter = Reporter(show, budget, self._preview)
             while True:
                 # Clocks differ, so all processes go by whichever is furthest on.
-                done, stopped = self.team.most(budget.done(history.step), stop.is_set())
+                done, stopped = self.distributed.all_reduce_max(
+                    budget.done(history.step), stop.is_set()
+                )
                 if done >= 1:
                     self._check()
                     if self.seconds is not None and history.step == plan.steps:
@@ -88,33 +95,33 @@ class Trainer:
                         break
                     self._save()
                     budget.reserve(self._time_to_finish())
-                self._step(rate(history.step, done, plan.optimization))
-                self._attend(reporter)
+                self._step(lr_multiplier(history.step, done, plan.optimization))
+                self._periodic(reporter)
             history.training_seconds = self.clock() - budget.began
             self.network.load_state_dict(self.best)
             self.network.eval()
             self.run.write_tensors(WEIGHTS, self.best)
         return history
 
-    def _step(self, share_of_peak_rate: float) -> None:
-        before, self.rate = self.clock(), share_of_peak_rate
+    def _step(self, lr_multiplier: float) -> None:
+        before, self.lr_multiplier = self.clock(), lr_multiplier
         if not self.network.training:
             self.network.train()
-        self.recent.append(self.stepper(self.history.step, share_of_peak_rate))
+        self.recent.append(self.stepper(self.history.step, lr_multiplier))
         self.history.step += 1
         self.history.stepping_seconds += self.clock() - before
 
-    def _attend(self, reporter: Reporter) -> None:
+    def _periodic(self, reporter: Reporter) -> None:
         """Whatever has come due by the clock. None of it changes the weights."""
         if reporter.is_due:
-            reporter.report(self.history, self._training_loss())
+            reporter.report(self.history, self._train_loss())
         if self.clock() - self.logged_at > LOG_EVERY:
-            self._log(training=self._training_loss())
+            self._log(training=self._train_loss())
         if self.clock() - self.saved_at > SAVE_EVERY:
             self._save()
 
     def _budget(self) -> Budget:
-        loss = self._validate()
+        loss = self._val_loss()
         if self.history.began is None:
             self.history.began = self.clock()
             self.history.record(self.history.began, held_out=loss)
@@ -130,29 +137,31 @@ class Trainer:
         typical = median_low(self.validation_seconds[-3:])
         return typical + self.task.reserve(typical)
 
-    def _validate(self) -> float:
+    def _val_loss(self) -> float:
         before = self.clock()
         self.network.eval()
         with torch.inference_mode(), self.task.hardware.autocast():
-            loss = self.team.leaders(self.task.validate() if self.team.leads else 0.0)
+            loss = self.distributed.broadcast(
+                self.task.val_loss() if self.distributed.is_main else 0.0
+            )
         self.validation_seconds.append(self.clock() - before)
         return self._sane(loss)
 
-    def _glimpse(self) -> str | None:
+    def _preview(self) -> str | None:
         self.network.eval()
-        return self.task.glimpse() if self.team.leads else None
+        return self.task.preview() if self.distributed.is_main else None
 
     def _check(self) -> None:
-        losses = {"training": self._training_loss(), "held_out": self._validate()}
+        losses = {"training": self._train_loss(), "held_out": self._val_loss()}
         if self.history.record(self.clock(), **losses):
             self.best = self._copy_of_weights()
         self._log(**losses)
 
     def _log(self, **losses: float) -> None:
-        self.logged_at, lr = self.clock(), self.rate * self.task.plan.optimization.lr
+        self.logged_at, lr = self.clock(), self.lr_multiplier * self.task.plan.optimization.lr
         self.metrics.log({"step": self.history.step, "seconds": self.logged_at, "lr": lr} | losses)
 
-    def _training_loss(self) -> float:
+    def _train_loss(self) -> float:
         if self.recent:
             scale = self.task.loss_scale
             weight = 1.0 if self.smoothed is None else 1 - 0.95 ** len(self.recent)
@@ -175,7 +184,7 @@ class Trainer:
 
     def _interrupt(self) -> None:
         # This extra validation is kept out of the history, which must not show the interruption.
-        improved = self._validate() < self.history.best_loss
+        improved = self._val_loss() < self.history.best_loss
         self._save(self._copy_of_weights() if improved else self.best)
         saved = "a usable model. To finish it"
         if self.run.is_replacement:
@@ -186,7 +195,7 @@ class Trainer:
         )
 
     def _save(self, usable: dict[str, Tensor] | None = None) -> None:
-        self._training_loss()  # a diverged network must not replace a good checkpoint
+        self._train_loss()  # a diverged network must not replace a good checkpoint
         self.history.seconds = self.saved_at = self.clock()
         self.run.write_tensors(WEIGHTS, usable or self.best)
         self.run.write_tensors(CHECKPOINT, self._live_tensors(), asdict(self.history))

@@ -55,7 +55,7 @@ class Muon:
         self.momentum = first.new_zeros(len(matrices), *first.shape)
         self.row_sq = first.new_zeros(len(matrices), len(first), 1)
         self.state = {f"{name}.momentum": self.momentum[i] for i, name in enumerate(matrices)}
-        if settings.balanced:
+        if settings.normuon:
             self.state |= {f"{name}.row_sq": self.row_sq[i] for i, name in enumerate(matrices)}
 
     def step(self, lr_multiplier: float) -> None:
@@ -63,14 +63,14 @@ class Muon:
         self.momentum.lerp_(grads, 1 - self.settings.momentum)
         nesterov = grads.lerp_(self.momentum, self.settings.momentum)
         updates = orthogonalize(nesterov.to(self.dtype)).to(grads.dtype)
-        if self.settings.balanced:
-            self._balance(updates)
+        if self.settings.normuon:
+            self._normalize_rows(updates)
         lr, (rows, columns) = lr_multiplier * self.settings.lr, grads.shape[1:]
         for matrix, update in zip(self.matrices, updates, strict=True):
             matrix.mul_(1 - lr * self.settings.weight_decay)
             matrix.sub_(update, alpha=lr * max(1, rows / columns) ** 0.5)
 
-    def _balance(self, updates: Tensor) -> None:
+    def _normalize_rows(self, updates: Tensor) -> None:
         """Divide each row by its recent norm, keeping the matrix's (NorMuon: Li et al. 2025)."""
         squares = torch.linalg.vector_norm(updates, dim=2, keepdim=True).square()
         factors = 1 / (self.row_sq.lerp_(squares, ROW_SQ_WEIGHT) + 1e-12)
@@ -99,7 +99,7 @@ class AdamW:
         )  # fmt: skip
 
 
-class Families:
+class SubwordSharing:
     """Moves a matrix's rows by groups, as if each row were its own vector plus one for each group
     that it is in. A rare token then learns from all that share its subwords, as in fastText
     (Bojanowski et al. 2017), while the network keeps a plain matrix."""
@@ -112,7 +112,7 @@ class Families:
         self.members = (ids.argsort(stable=True) // groups.size(1)).to(matrix.device)
         self.offsets = (sizes.cumsum(0) - sizes).to(matrix.device)
         self.deltas = matrix.new_zeros(len(sizes), matrix.size(1))
-        self.adam = AdamW({f"{name}.shared": self.deltas}, settings, lr * settings.families)
+        self.adam = AdamW({f"{name}.shared": self.deltas}, settings, lr * settings.subword_lr)
         self.state = self.adam.state
 
     def step(self, lr_multiplier: float) -> None:
@@ -131,7 +131,7 @@ class Optimizer:
         network: nn.Module,
         settings: Optimization,
         dtype: torch.dtype,
-        families: Mapping[str, Tensor] | None = None,
+        subword_groups: Mapping[str, Tensor] | None = None,
     ) -> None:
         self.network, self.settings = network, settings
         embeddings = set(_within(network, nn.Embedding))
@@ -150,10 +150,10 @@ class Optimizer:
             *(Muon(matrices, settings, dtype) for matrices in by_shape.values()),
             *(AdamW(parameters, settings, lr) for lr, parameters in by_lr.items()),
         ]
-        for name, groups in (families or {}).items():
+        for name, groups in (subword_groups or {}).items():
             matrix = network.get_parameter(name)
             lr = settings.embedding_lr if matrix in embeddings else settings.other_lr
-            self.rules.append(Families(name, matrix, groups, settings, lr))
+            self.rules.append(SubwordSharing(name, matrix, groups, settings, lr))
 
     @torch.no_grad()
     def step(self, lr_multiplier: float) -> None:

@@ -7,33 +7,33 @@ from seqlab.training.budget import Budget
 from seqlab.training.history import History
 
 SHOW_EVERY = 0.25  # seconds; reading the loss makes the CPU wait for a GPU
-GLIMPSE_EVERY = 8.0  # seconds, at first
+PREVIEW_EVERY = 8.0  # seconds, at first
 
 
 class Reporter:
     """Shows the losses and the time left, and now and then a glimpse of the model's output."""
 
     def __init__(
-        self, show: console.Update, budget: Budget, glimpse: Callable[[], str | None]
+        self, show: console.Update, budget: Budget, preview: Callable[[], str | None]
     ) -> None:
-        self.show, self.budget, self.glimpse = show, budget, glimpse
-        self.shown_at = self.glimpsed_at = budget.clock()
+        self.show, self.budget, self.preview = show, budget, preview
+        self.shown_at = self.previewed_at = budget.clock()
         self.owes_estimate = budget.deadline is None
 
     @property
     def is_due(self) -> bool:
         return self.budget.clock() - self.shown_at > SHOW_EVERY
 
-    def report(self, history: History, training_loss: float) -> None:
+    def report(self, history: History, train_loss: float) -> None:
         budget = self.budget
         now, done = budget.clock(), budget.done(history.step)
         left = console.duration((now - budget.began) * (1 - done) / done)
         if self.owes_estimate:
             console.say(f"{budget.steps:,} steps will take about {left}. Ctrl-C saves and stops.")
-        losses = f"loss {training_loss:.3f}, held-out {history.checks[-1]['held_out']:.3f}"
+        losses = f"loss {train_loss:.3f}, held-out {history.checks[-1]['held_out']:.3f}"
         self.show(done, f"step {history.step:,}, {losses}, about {left} left")
         self.shown_at, self.owes_estimate = now, False
-        if now - self.glimpsed_at > max(GLIMPSE_EVERY, now / 3) and done < 0.8:
-            self.glimpsed_at = now
-            if glimpse := self.glimpse():
-                console.say(f"      {glimpse}")
+        if now - self.previewed_at > max(PREVIEW_EVERY, now / 3) and done < 0.8:
+            self.previewed_at = now
+            if preview := self.preview():
+                console.say(f"      {preview}")

@@ -1,6 +1,6 @@
 """One step: a batch, its gradient and the update.
 
-A batch can be cut into parts, for several processes or to save memory. The parts' gradients add
+A batch can be cut into micro-batches, for several processes or to save memory. Their gradients add
 up to that of the whole batch, so the cut changes nothing but rounding.
 """
 
@@ -16,8 +16,8 @@ from seqlab.errors import SeqlabError
 from seqlab.models.dropout import on_rows
 from seqlab.plan import Plan
 from seqlab.training.device import Hardware, is_out_of_memory
+from seqlab.training.distributed import Distributed
 from seqlab.training.optimizer import Optimizer
-from seqlab.training.team import Team
 
 
 class Batch(NamedTuple):
@@ -40,29 +40,36 @@ class Steppable(Protocol):
     def loss(self, *tensors: Tensor) -> Tensor:
         """The mean loss of some rows of a batch, weighted as their shares are."""
 
-    def families(self) -> dict[str, Tensor]:
-        """The matrices whose rows have relatives: see `optimizer.Families`."""
+    def subword_groups(self) -> dict[str, Tensor]:
+        """The matrices whose rows share their updates: see `optimizer.SubwordSharing`."""
 
 
 class Stepper:
-    def __init__(self, task: Steppable, team: Team, seed: int, pieces: int) -> None:
-        self.task, self.team, self.seed, self.pieces = task, team, seed, pieces
+    def __init__(
+        self, task: Steppable, distributed: Distributed, seed: int, micro_batches: int
+    ) -> None:
+        self.task, self.distributed, self.seed, self.micro_batches = (
+            task,
+            distributed,
+            seed,
+            micro_batches,
+        )
         plan, device = task.plan, task.hardware.device
         self.optimizer = Optimizer(
-            task.network, plan.optimization, task.hardware.dtype, task.families()
+            task.network, plan.optimization, task.hardware.dtype, task.subword_groups()
         )
         self.task_loss = _Loss(task.network, task.loss)
         self.loss: nn.Module = self.task_loss
-        if team.size > 1:
-            with team.in_touch():
+        if distributed.world_size > 1:
+            with distributed.connected():
                 self.loss = nn.parallel.DistributedDataParallel(
                     self.loss, [device] if device.type == "cuda" else None, broadcast_buffers=False
                 )
 
-    def __call__(self, step: int, share_of_peak_rate: float) -> Tensor:
+    def __call__(self, step: int, lr_multiplier: float) -> Tensor:
         """Take the step, and return its loss without waiting for the device to work it out."""
         loss = self._gradient(step)
-        self.optimizer.step(share_of_peak_rate)
+        self.optimizer.step(lr_multiplier)
         return loss
 
     def warm_up(self) -> None:
@@ -75,8 +82,8 @@ class Stepper:
             self.task.network.zero_grad()
 
     def _compile(self) -> None:
-        # A CUDA graph writes each piece's gradient over the one before (pytorch#169545).
-        has_graphs = self.task.hardware.has_cuda_graphs and self.pieces == 1
+        # A CUDA graph writes each micro-batch's gradient over the one before (pytorch#169545).
+        has_graphs = self.task.hardware.has_cuda_graphs and self.micro_batches == 1
         try:
             mode = "reduce-overhead" if has_graphs else None
             self.task_loss.compiled = torch.compile(self.task.loss, mode=mode, dynamic=False)
@@ -104,10 +111,10 @@ class Stepper:
     def _recover(self, error: Exception, rows: int) -> None:
         """Change how steps are taken, so that this one may be tried again; or raise the error."""
         if is_out_of_memory(error):
-            if self.team.size > 1 or self.pieces >= rows:
+            if self.distributed.world_size > 1 or self.micro_batches >= rows:
                 raise error
-            self.pieces *= 2
-            say(f"Out of memory, so each batch is now taken in {self.pieces} pieces.")
+            self.micro_batches *= 2
+            say(f"Out of memory, so each batch is now taken in {self.micro_batches} pieces.")
             if self.task_loss.compiled:
                 self._compile()
         elif self.task_loss.compiled and not isinstance(error, SeqlabError):
@@ -117,16 +124,20 @@ class Stepper:
 
     def _backpropagate(self, batch: Batch, seed: int) -> Tensor:
         """This process's estimate of the loss."""
-        rows, parts, losses = len(batch.shares), self.team.size * self.pieces, []
-        for piece in range(self.pieces):
-            part = self.team.rank * self.pieces + piece
+        rows, parts, losses = (
+            len(batch.shares),
+            self.distributed.world_size * self.micro_batches,
+            [],
+        )
+        for micro_batch in range(self.micro_batches):
+            part = self.distributed.rank * self.micro_batches + micro_batch
             first, last = rows * part // parts, rows * (part + 1) // parts
             span = slice(first, max(last, first + 1))  # an empty part has a row that weighs nothing
-            # DDP averages the processes' gradients, and need do so only after the last piece.
-            weight = self.team.size * batch.shares[first:last].sum()
-            is_held = self.team.size > 1 and piece < self.pieces - 1
+            # DDP averages the processes' gradients, and need do so only after the last micro-batch.
+            weight = self.distributed.world_size * batch.shares[first:last].sum()
+            is_held = self.distributed.world_size > 1 and micro_batch < self.micro_batches - 1
             self._seed(seed, part)
-            with self.team.in_touch(), self.loss.no_sync() if is_held else nullcontext():  # type: ignore[operator]
+            with self.distributed.connected(), self.loss.no_sync() if is_held else nullcontext():  # type: ignore[operator]
                 with on_rows(span), self.task.hardware.autocast():
                     loss = weight * self.loss(*(tensor[span] for tensor in batch.tensors))
                 loss.backward()

@@ -14,8 +14,8 @@ from seqlab.config import Settings
 from seqlab.console import say
 from seqlab.errors import SeqlabError
 from seqlab.training.device import Hardware
+from seqlab.training.distributed import Distributed
 from seqlab.training.step import Steppable, Stepper
-from seqlab.training.team import Team
 
 MIN_SECONDS = 10  # of budget, below which the trial would cost more than it could gain
 MIN_LEAD = 1.25  # the GPU must also compile its kernels for each further shape of batch
@@ -81,7 +81,7 @@ def _gradient(task: Steppable, rows: list[Tensor]) -> Tensor:
 
 def _step_seconds(task: Movable) -> float:
     """The quickest of a few steps. The first is slow, as it prepares the kernels."""
-    stepper = Stepper(task, Team(), task.settings.seed, task.settings.accumulate)
+    stepper = Stepper(task, Distributed(), task.settings.seed, task.settings.accumulate)
     task.network.train()
     times: list[float] = []
     while len(times) < 2 or (len(times) < 5 and sum(times[1:]) < 0.3):

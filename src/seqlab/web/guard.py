@@ -8,8 +8,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MOST_BYTES = 2_000_000
-TOO_LARGE = f"The request is over {MOST_BYTES:,} bytes. Send less, or use the seqlab command."
+MAX_BYTES = 2_000_000
+TOO_LARGE = f"The request is over {MAX_BYTES:,} bytes. Send less, or use the seqlab command."
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 HEADERS = [(b"x-frame-options", b"DENY"), (b"x-content-type-options", b"nosniff")]
 
@@ -35,7 +35,7 @@ class Guard:
         async def counting() -> Message:  # a request sent in chunks states no length
             nonlocal received
             message = await receive()
-            if (received := received + len(message.get("body", b""))) > MOST_BYTES:
+            if (received := received + len(message.get("body", b""))) > MAX_BYTES:
                 raise HTTPException(413, TOO_LARGE)
             return message
 
@@ -49,6 +49,6 @@ class Guard:
             app = refusal(403, "This server answers only to 127.0.0.1 and localhost.")
         elif headers.get("origin", f"http://{host}") != f"http://{host}":
             app = refusal(403, "Another website cannot use this server.")
-        elif length.isdigit() and int(length) > MOST_BYTES:
+        elif length.isdigit() and int(length) > MAX_BYTES:
             app = refusal(413, TOO_LARGE)
         await app(scope, counting, with_headers)

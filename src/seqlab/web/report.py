@@ -21,7 +21,7 @@ from seqlab.run.folder import TOKENIZER
 from seqlab.tasks import registry
 from seqlab.tasks.model import Model, parameters
 
-MOST_RUNS = 16
+MAX_RUNS = 16
 Source = Model | Comparison | str | os.PathLike[str]
 
 
@@ -39,8 +39,8 @@ def report(
         inside, failed = ([], []) if isinstance(source, Model) else runs_in(path)
         found += [source] if isinstance(source, Model) else inside
         failures += failed
-    if not 0 < len(found) <= MOST_RUNS:
-        raise SeqlabError(f"A report takes from 1 to {MOST_RUNS} runs, not {len(found)}.")
+    if not 0 < len(found) <= MAX_RUNS:
+        raise SeqlabError(f"A report takes from 1 to {MAX_RUNS} runs, not {len(found)}.")
     title = ", ".join(path.resolve().name for path in paths)
     target = user_path(out) if out else _free_name(paths[0].resolve().name)
     refuse_existing(target)
@@ -137,5 +137,5 @@ def _settings(model: Model) -> dict[str, str]:
 
 
 def _free_name(stem: str) -> Path:
-    names = (Path(f"{stem}-report{f'-{n}' * (n > 1)}.html") for n in count(1))
+    names = (Path(f"{stem}-report-{n}.html" if n > 1 else f"{stem}-report.html") for n in count(1))
     return next(name for name in names if not name.exists())

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import compress, zip_longest
 from statistics import median_low
 
-MOST_ROWS_ABOVE = 12
+MAX_ROWS_ABOVE = 12
 NUMBER_OR_DATE = re.compile(
     r"[^\w]*(\w{1,9}[ .,/-]+)?\d[\d\W_TZQW年月日]*( ?[A-Za-z]{1,9}\b[\d\W]*)?"
 )
@@ -33,7 +33,7 @@ def find_header(rows: Sequence[list[str]], names: Collection[str]) -> tuple[int 
     profile = _Profile(rows, names)
     candidates: list[int] = []
     start = 0
-    for i, row in enumerate(rows[:MOST_ROWS_ABOVE]):
+    for i, row in enumerate(rows[:MAX_ROWS_ABOVE]):
         if profile.is_header(row, first=not candidates):
             candidates.append(i)
         elif candidates:
@@ -55,7 +55,7 @@ class _Profile:
     """What the body of a table is like, to tell the rows above it by how they differ."""
 
     def __init__(self, rows: Sequence[list[str]], names: Collection[str]) -> None:
-        body = rows[min(MOST_ROWS_ABOVE, len(rows) // 2) :]
+        body = rows[min(MAX_ROWS_ABOVE, len(rows) // 2) :]
         columns = [[*filter(None, cells)] for cells in zip_longest(*body, fillvalue="")]
         self.names = names
         self.width = median_low(map(_filled, body))

@@ -15,9 +15,12 @@ from scipy import sparse
 
 from seqlab.data.ngrams import inverse_frequency, weighted
 
-MOST_WEIGHTS = 4_000_000  # n-grams times classes, which keeps a run under 50 MB
+MAX_WEIGHTS = 4_000_000  # n-grams times classes, which keeps a run under 50 MB
 SCARCE = 8_000_000  # n-grams in all the texts; with fewer, naive Bayes rivals the SVM
 BAYES_SHARE = 0.4
+# The SVMs' C, fitted on SST-2, MR, IMDB and surnames. One class against many needs a closer fit
+# than two do, and more text can bear it.
+C_MULTICLASS, C_BINARY, C_SCARCE = 1.5, 1.0, 0.4
 SMOOTHING = 1.0  # texts added to each count of an n-gram
 
 
@@ -25,7 +28,7 @@ def choose_ngrams(found: sparse.csr_array, classes: int) -> np.ndarray:
     """The hashes of the n-grams worth a weight: the commonest, as many as there is room for."""
     texts = np.bincount(found.indices)
     seen = np.flatnonzero(texts >= (1 if found.nnz < 3_000_000 else 2))
-    room = MOST_WEIGHTS // (classes if classes > 2 else 2)
+    room = MAX_WEIGHTS // (classes if classes > 2 else 2)
     return np.sort(seen[np.argsort(-texts[seen], kind="stable")[:room]]).astype(np.int32)
 
 
@@ -47,10 +50,10 @@ class Linear:
         words: np.ndarray,
     ) -> Self:
         """`kind` is tfidf or bayes, and `words` marks the columns that are word n-grams."""
-        wanted = [labels == label for label in range(classes)][classes == 2 :]
+        scored_classes = [1] if classes == 2 else range(classes)
+        wanted = [labels == label for label in scored_classes]
         is_scarce = classes == 2 and present.nnz < SCARCE
-        # One side against many needs a closer fit than two sides do, and more text can bear it.
-        c = 1.5 if classes > 2 else 0.4 if is_scarce else 1.0
+        c = C_MULTICLASS if classes > 2 else C_SCARCE if is_scarce else C_BINARY
         if kind == "tfidf":
             scales = inverse_frequency(present)[:, None]
             features = weighted(present, scales[:, 0])
@@ -60,7 +63,7 @@ class Linear:
             if is_scarce:  # so that a word's many character n-grams do not drown it
                 scales[words] *= 2
             fits = [
-                _svm(weighted(present, scale), members, c, BAYES_SHARE * is_scarce)
+                _svm(weighted(present, scale), members, c, BAYES_SHARE if is_scarce else 0.0)
                 for scale, members in zip(scales.T, wanted, strict=True)
             ]
         weights = np.stack([weight for weight, _ in fits], axis=1) * scales

@@ -22,8 +22,8 @@ def usual_blend(names: list[str]) -> dict[str, float]:
 
 def probabilities(parts: Parts, weights: dict[str, float]) -> np.ndarray:
     logits = np.sum([weight * parts[name] for name, weight in weights.items()], axis=0)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
-    return odds / odds.sum(axis=1, keepdims=True)
+    probs = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
+    return probs / probs.sum(axis=1, keepdims=True)
 
 
 def fit_blend(parts: Parts, labels: np.ndarray) -> dict[str, float]:

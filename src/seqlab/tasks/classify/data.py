@@ -10,31 +10,31 @@ from scipy.sparse.csgraph import connected_components
 
 from seqlab.console import shorten
 from seqlab.data.sources import Inputs, ReadContext, Source, listed
-from seqlab.data.split import TwinRule, hold_out, overlap_note, text_hash, twin_ids
+from seqlab.data.split import DedupRule, dedup_ids, hold_out, overlap_note, text_hash
 from seqlab.data.text import fingerprint
 from seqlab.errors import SeqlabError
 from seqlab.tasks.classify.options import ClassifyOptions
 from seqlab.tasks.classify.reading import Labelled, Reader
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 5000
-TUNING_SHARE, MOST_TUNING = 0.1, 2000
+TEST_SHARE, MAX_TEST = 0.1, 5000
+VAL_SHARE, MAX_VAL = 0.1, 2000
 SMALL_CLASS = 10
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 
 @dataclass(frozen=True)
 class Examples:
     classes: list[str]
     """Commonest first."""
-    training: Labelled
-    tuning: Labelled
+    train: Labelled
+    val: Labelled
     """Picks the weights to keep, the blend and the calibration."""
-    held_out: Labelled
+    test: Labelled
     """Gives the score, and has no part in any choice."""
     reader: Reader
     notes: list[str]
     overlap: str | None
-    twins: TwinRule
+    dedup: DedupRule
 
     def ids(self, part: Labelled) -> np.ndarray:
         index = {label: i for i, label in enumerate(self.classes)}
@@ -42,37 +42,37 @@ class Examples:
 
     def describe(self) -> str:
         sizes = (
-            f"Data: {len(self.training):,} texts to train on, {len(self.tuning):,} to tune "
-            f"and calibrate on, {len(self.held_out):,} held out."
+            f"Data: {len(self.train):,} texts to train on, {len(self.val):,} to tune "
+            f"and calibrate on, {len(self.test):,} held out."
         )
         return "\n".join(filter(None, [sizes, *self.notes, self.overlap]))
 
     @property
     def fingerprint(self) -> str:
-        parts = self.training, self.tuning, self.held_out
+        parts = self.train, self.val, self.test
         return fingerprint(*(strings for part in parts for strings in (part.texts, part.labels)))
 
 
 def read_examples(
-    inputs: Inputs, options: ClassifyOptions, ctx: ReadContext, twins: TwinRule = "meaning"
+    inputs: Inputs, options: ClassifyOptions, ctx: ReadContext, dedup: DedupRule = "meaning"
 ) -> Examples:
     reader = Reader(ctx, options.text, options.label, options.group)
     data = reader.read(inputs.data, "train")
     notes = _merge_spellings(data)
-    data = _without_repeats(data, notes, twins)
+    data = _without_repeats(data, notes, dedup)
     counts = Counter(data.labels)
     classes = sorted(counts, key=lambda label: (-counts[label], label))
     if len(classes) == 1:
         raise SeqlabError(
             f"Every text has the label {classes[0]!r}. A classifier needs two or more."
         )
-    if len(classes) > min(MOST_CLASSES, max(2, 0.7 * len(data))):
+    if len(classes) > min(MAX_CLASSES, max(2, 0.7 * len(data))):
         raise SeqlabError(
             f"There are {len(classes):,} different labels for {len(data):,} texts. seqlab takes up "
-            f"to {MOST_CLASSES:,} classes, each with several texts. Is --label the right column?"
+            f"to {MAX_CLASSES:,} classes, each with several texts. Is --label the right column?"
         )
     listed = ", ".join(f"{shorten(label, 30)} {counts[label]:,}" for label in classes[:20])
-    notes.insert(0, f"Classes ({len(classes)}): {listed}{', ...' * (len(classes) > 20)}")
+    notes.insert(0, f"Classes ({len(classes)}): {listed}{', ...' if len(classes) > 20 else ''}")
     if small := [label for label in classes if counts[label] < SMALL_CLASS]:
         notes.append(
             f"Warning: too few texts (under {SMALL_CLASS}) to learn or score well: "
@@ -80,24 +80,24 @@ def read_examples(
         )
 
     overlap, labels = None, np.array(data.labels, object)
-    keys = np.array([*map(text_hash, data.groups)] or twin_ids(data.texts, twins))
+    keys = np.array([*map(text_hash, data.groups)] or dedup_ids(data.texts, dedup))
 
-    def split(rows: np.ndarray, share: float, most: int) -> tuple[np.ndarray, Labelled]:
-        mask = hold_out(keys[rows].tolist(), min(share, most / len(rows)), labels[rows].tolist())
+    def split(rows: np.ndarray, share: float, limit: int) -> tuple[np.ndarray, Labelled]:
+        mask = hold_out(keys[rows].tolist(), min(share, limit / len(rows)), labels[rows].tolist())
         return rows[~mask], data.take(rows[mask].tolist())
 
     rest = np.arange(len(data))
     if inputs.val:
-        held_out = read_to_score(inputs.val, reader, classes, "val")
-        overlap = overlap_note(held_out.texts, data.texts, "texts")
+        test = read_to_score(inputs.val, reader, classes, "val")
+        overlap = overlap_note(test.texts, data.texts, "texts")
     else:
-        rest, held_out = split(rest, HELD_OUT_SHARE, MOST_HELD_OUT)
-        if not held_out:
+        rest, test = split(rest, TEST_SHARE, MAX_TEST)
+        if not test:
             unit = "groups" if data.groups else "different texts"
             raise SeqlabError(f"Too few {unit} to hold any out. The minimum is 2 in a class.")
-    rest, tuning = split(rest, TUNING_SHARE, MOST_TUNING)
-    training = data.take(rest.tolist())
-    return Examples(classes, training, tuning or training, held_out, reader, notes, overlap, twins)
+    rest, val = split(rest, VAL_SHARE, MAX_VAL)
+    train = data.take(rest.tolist())
+    return Examples(classes, train, val or train, test, reader, notes, overlap, dedup)
 
 
 def read_to_score(
@@ -138,7 +138,7 @@ def _merge_spellings(data: Labelled) -> list[str]:
     return notes[:10]
 
 
-def _without_repeats(data: Labelled, notes: list[str], twins: TwinRule) -> Labelled:
+def _without_repeats(data: Labelled, notes: list[str], dedup: DedupRule) -> Labelled:
     """One row for each text, unless its labels conflict: then their counts are evidence."""
     rows = defaultdict(list)
     for row, text in enumerate(data.texts):
@@ -153,19 +153,19 @@ def _without_repeats(data: Labelled, notes: list[str], twins: TwinRule) -> Label
     if conflicts:
         notes.append(f"Texts with conflicting labels, all kept: {conflicts:,}.")
     if data.groups:  # a dropped row still ties its group to the others that have its text
-        data.groups = _linked(twin_ids(data.texts, twins), data.groups)
+        data.groups = _linked(dedup_ids(data.texts, dedup), data.groups)
     return data.take(sorted(kept))
 
 
-def _linked(twins: list[int], groups: list[str]) -> list[str]:
-    """One name for all the rows that a chain of twins and shared groups connects."""
+def _linked(dedup: list[int], groups: list[str]) -> list[str]:
+    """One name for all the rows that a chain of duplicates and shared groups connects."""
     ids: dict[tuple[bool, str | int], int] = {}
     ends = [
         (
             ids.setdefault((False, twin), len(ids)),
             ids.setdefault((bool(group), group or twin), len(ids)),
         )
-        for twin, group in zip(twins, groups, strict=True)
+        for twin, group in zip(dedup, groups, strict=True)
     ]
     left, right = np.array(ends).T
     links = sparse.coo_array((np.ones(len(ends)), (left, right)), shape=(len(ids), len(ids)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_PARTS = 60  # a longer text is taken a phrase at a time
+MAX_PARTS = 60  # a longer text is taken a phrase at a time
 WORD = re.compile(r"\s*(?:[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+)")
 
 
@@ -24,7 +24,7 @@ class Explanation(NamedTuple):
 def words_of(text: str) -> list[str]:
     words = WORD.findall(text.strip())
     words = list(words[0]) if len(words) == 1 else words
-    size = max(1, -(-len(words) // MOST_PARTS))
+    size = max(1, -(-len(words) // MAX_PARTS))
     return ["".join(words[i : i + size]) for i in range(0, len(words), size)]
 
 
@@ -32,7 +32,7 @@ def without_each(words: list[str]) -> list[str]:
     return ["".join(words[:i] + words[i + 1 :]) for i in range(len(words))]
 
 
-def pulls(odds: np.ndarray, label: int) -> list[float]:
+def pulls(probs: np.ndarray, label: int) -> list[float]:
     """From the probabilities of the whole text, and then of the text without each part."""
-    logs = np.log(odds[:, label] + 1e-300) - np.log(np.delete(odds, label, 1).sum(1) + 1e-300)
-    return (logs[0] - logs[1:]).tolist()
+    log_odds = np.log(probs[:, label] + 1e-300) - np.log(np.delete(probs, label, 1).sum(1) + 1e-300)
+    return (log_odds[0] - log_odds[1:]).tolist()

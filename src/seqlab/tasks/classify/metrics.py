@@ -11,7 +11,7 @@ from seqlab.tasks.classify.reading import Labelled
 from seqlab.tasks.model import Scores
 
 PART_NAMES = {"network": "the network", "bayes": "naive-Bayes n-grams", "tfidf": "TF-IDF n-grams"}
-LARGEST_MATRIX = 18
+MAX_MATRIX = 18
 
 
 def scores(
@@ -25,8 +25,8 @@ def scores(
     names = list(dict.fromkeys([*classes, *labels]))
     index = {name: i for i, name in enumerate(names)}
     truth = np.array([index[label] for label in labels])
-    odds = probabilities(parts, weights)
-    guess, linear = odds.argmax(1), parts["tfidf"].argmax(1)
+    probs = probabilities(parts, weights)
+    guess, linear = probs.argmax(1), parts["tfidf"].argmax(1)
     matrix = _confusion(truth, guess, len(names))
 
     def summary(guess: np.ndarray) -> Scores:
@@ -38,7 +38,7 @@ def scores(
     by_class = {key: values.tolist() for key, values in _by_class(matrix).items()}
     ours, theirs = guess == truth, linear == truth
     return summary(guess) | {
-        "calibration_error": calibration_error(odds.max(1), ours),
+        "calibration_error": calibration_error(probs.max(1), ours),
         "texts": len(truth),
         "baseline": {"name": baseline} | summary(linear),
         "majority": {"name": classes[0]} | summary(np.zeros_like(truth)),
@@ -108,7 +108,7 @@ def verdict(scores: Scores, blended: bool) -> str:
 
 def class_table(scores: Scores) -> str:
     """Each class's scores, beside its row of the confusion matrix where that is narrow enough."""
-    shown = len(scores["classes"]) if len(scores["classes"]) <= LARGEST_MATRIX else 0
+    shown = len(scores["classes"]) if len(scores["classes"]) <= MAX_MATRIX else 0
     rows = [["class", "texts", "precision", "recall", "F1", *(f"as {i + 1}" for i in range(shown))]]
     for i, (name, row) in enumerate(scores["classes"].items()):
         figures = [f"{row[key]:.0%}" for key in ("precision", "recall", "f1")]
@@ -125,8 +125,8 @@ def class_table(scores: Scores) -> str:
     return f"{console.table(rows[:41])}\nMost confused: {', '.join(confused) or 'none'}."
 
 
-def confident_mistakes(data: Labelled, odds: np.ndarray, classes: list[str]) -> str:
-    guesses, sureness = [classes[i] for i in odds.argmax(1)], odds.max(1)
+def confident_mistakes(data: Labelled, probs: np.ndarray, classes: list[str]) -> str:
+    guesses, sureness = [classes[i] for i in probs.argmax(1)], probs.max(1)
     wrong = [i for i in np.argsort(-sureness) if guesses[i] != data.labels[i]][:5]
     lines = [
         f"  {guesses[i]} ({sureness[i]:.0%}), labelled {data.labels[i]}: "

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from seqlab import console
 from seqlab.data.sources import ReadContext, Source
-from seqlab.data.split import TwinRule
+from seqlab.data.split import DedupRule
 from seqlab.data.tables.table import read_parts
 from seqlab.data.text import TABLE_SUFFIXES, batches, line_batches, suffix
-from seqlab.data.tokenizer import BOUNDARY
+from seqlab.data.tokenizer import EOS_ID
 from seqlab.errors import SeqlabError
 from seqlab.tasks.classify import explanation, metrics
 from seqlab.tasks.classify.blend import Parts, probabilities, usual_blend
 from seqlab.tasks.classify.columns import text_column
 from seqlab.tasks.classify.data import read_to_score
 from seqlab.tasks.classify.explanation import Explanation
-from seqlab.tasks.classify.network import MOST_TOKENS, TextClassifier
+from seqlab.tasks.classify.network import MAX_TOKENS, TextClassifier
 from seqlab.tasks.classify.predictor import NgramModels, network_scores
 from seqlab.tasks.classify.reading import Labelled, Reader
 from seqlab.tasks.model import Evaluation, Graph, Model, Scores, as_texts, example_tokens
@@ -42,7 +42,7 @@ class Meta:
     columns: tuple[str | None, str | None]
     """Of the text and the label, if the data was a table."""
     baseline: str
-    twins: TwinRule
+    dedup: DedupRule
 
 
 class LabelledSplit(NamedTuple):
@@ -66,29 +66,29 @@ class Classifier(Model[Meta, LabelledSplit]):
         """A `Prediction` for each text; with `top`, a list of the likeliest for each."""
         if top is not None and not (isinstance(top, int) and top > 0):
             raise SeqlabError(f"--top must be a whole number, 1 or more, not {top!r}.")
-        odds = self.probabilities(texts)
-        order = np.argsort(-odds, axis=1, kind="stable")[:, : top or 1]
+        probs = self.probabilities(texts)
+        order = np.argsort(-probs, axis=1, kind="stable")[:, : top or 1]
         labels = np.array(self.classes, dtype=object)[order].tolist()
-        chances = np.take_along_axis(odds, order, 1).tolist()
-        ranked = [list(map(Prediction, *row)) for row in zip(labels, chances, strict=True)]
+        confidences = np.take_along_axis(probs, order, 1).tolist()
+        ranked = [list(map(Prediction, *row)) for row in zip(labels, confidences, strict=True)]
         answers = ranked if top else [best for (best,) in ranked]
         return answers[0] if isinstance(texts, str) else answers
 
     def probabilities(self, texts: str | Iterable[str]) -> np.ndarray:
         """(texts, classes), in the order of `classes`."""
-        odds = [np.empty((0, len(self.classes)))]
+        probs = [np.empty((0, len(self.classes)))]
         for batch in batches(as_texts(texts), TEXTS_AT_ONCE):
-            odds.append(probabilities(self._parts(batch, self.blend), self.blend))
-        return np.concatenate(odds)
+            probs.append(probabilities(self._parts(batch, self.blend), self.blend))
+        return np.concatenate(probs)
 
     def explain(self, text: str) -> Explanation:
         """Which words moved the decision: how its log odds fall when each one is left out."""
         [text] = as_texts([text])
         words = explanation.words_of(text)
-        odds = self.probabilities([text, *explanation.without_each(words)])
-        best = int(odds[0].argmax())
-        pulls = explanation.pulls(odds, best)
-        return Explanation(self.classes[best], float(odds[0, best]), words, pulls)
+        probs = self.probabilities([text, *explanation.without_each(words)])
+        best = int(probs[0].argmax())
+        pulls = explanation.pulls(probs, best)
+        return Explanation(self.classes[best], float(probs[0, best]), words, pulls)
 
     def classify_file(
         self, path: Path | None, top: int = 1, text: str | None = None, encoding: str | None = None
@@ -101,7 +101,9 @@ class Classifier(Model[Meta, LabelledSplit]):
 
         def answers(texts: list[str]) -> Iterator[list[str]]:
             for ranked in self.classify(texts, top=top):
-                yield [cell for label, chance in ranked for cell in (label, f"{chance:.4f}")]
+                yield [
+                    cell for label, confidence in ranked for cell in (label, f"{confidence:.4f}")
+                ]
 
         if path is None or not (text or suffix(path) in TABLE_SUFFIXES):
             lines = line_batches(path, ctx, TEXTS_AT_ONCE)
@@ -149,7 +151,7 @@ class Classifier(Model[Meta, LabelledSplit]):
         if sources:
             data = read_to_score(sources, Reader(ctx, *self.meta.columns), self.classes, "test")
         elif examples := self.data:
-            data = examples.held_out
+            data = examples.test
         else:
             raise self._data_is_gone()
         return LabelledSplit(data, {"tfidf", *self.blend})
@@ -178,7 +180,7 @@ class Classifier(Model[Meta, LabelledSplit]):
 
         # An example of several passages, so that the graph can read a text of any length.
         inputs = {"tokens": example_tokens(2 * self.plan.shape.context + 1)}
-        metadata = {"classes": self.classes, "boundary": BOUNDARY, "most_tokens": MOST_TOKENS}
+        metadata = {"classes": self.classes, "boundary": EOS_ID, "most_tokens": MAX_TOKENS}
         return Graph(calibrated, inputs, "probabilities", metadata)
 
     def details(self, scores: Scores) -> str:

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqlab import models
-from seqlab.data.batches import PADDING, Rows, by_length, fitted, rounded
-from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.data.batches import PAD_ID, Rows, by_length, fitted, rounded
+from seqlab.data.tokenizer import EOS_ID, Tokenizer
 from seqlab.models.dropout import Dropout
 from seqlab.models.tokens import Embedding, shrink_embeddings
 from seqlab.plan import Plan
 
-MOST_TOKENS = 16_384  # of one text, to bound the memory of a step
+MAX_TOKENS = 16_384  # of one text, to bound the memory of a step
 TOKENS_AT_ONCE = 4096
 
 
@@ -35,12 +35,12 @@ class TextClassifier(nn.Module):
         # A long text is read in passages of `context` tokens, side by side, and pooled as a whole.
         batch, time = tokens.shape
         size = torch.sym_min(time, self.context)
-        tokens = F.pad(tokens, (0, (time + size - 1) // size * size - time), value=PADDING)
+        tokens = F.pad(tokens, (0, (time + size - 1) // size * size - time), value=PAD_ID)
         passages = tokens.reshape(-1, size)
-        mask = passages != PADDING
+        mask = passages != PAD_ID
         mask[:, 0] = True  # a passage of nothing but padding is read too, and then ignored
         x, _ = self.backbone(self.embedding(passages), mask=mask)
-        x, real = x.reshape(batch, -1, x.size(-1)), (tokens != PADDING)[..., None].to(x.dtype)
+        x, real = x.reshape(batch, -1, x.size(-1)), (tokens != PAD_ID)[..., None].to(x.dtype)
         mean = (real.mT @ x)[:, 0] / real.sum(1)
         peak = (x + (real - 1) * 1e4).max(1).values
         return self.head(self.dropout(torch.cat([mean, peak], dim=-1)))
@@ -62,8 +62,8 @@ def plain(texts: Sequence[str]) -> list[str]:
 
 
 def encode(texts: Sequence[str], tokenizer: Tokenizer) -> Rows:
-    """Each text's first `MOST_TOKENS` tokens, with a boundary after them."""
-    end = np.array([BOUNDARY], np.int32)
+    """Each text's first `MAX_TOKENS` tokens, with a boundary after them."""
+    end = np.array([EOS_ID], np.int32)
     return Rows.of(
-        [np.concatenate([ids[:MOST_TOKENS], end]) for ids in tokenizer.encode_all(plain(texts))]
+        [np.concatenate([ids[:MAX_TOKENS], end]) for ids in tokenizer.encode_all(plain(texts))]
     )

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqlab.data.batches import Passes, Rows, room_for_splits, rounded
-from seqlab.data.feed import Feed
+from seqlab.data.batcher import Batcher
+from seqlab.data.batches import EpochSampler, Rows, padded_for_bpe_dropout, rounded
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Plan
 from seqlab.tasks.base import Objective, Prepared
@@ -40,9 +40,9 @@ class EncodedExamples(Prepared[Examples]):
     """The characters that the network has time to score."""
     work: float
 
-    def epochs(self, plan: Plan, seed: int) -> Passes:
-        lengths = room_for_splits(self.train_rows.lengths, plan.token_splits)
-        return Passes.by_length(lengths, plan.batch, seed)
+    def epochs(self, plan: Plan, seed: int) -> EpochSampler:
+        lengths = padded_for_bpe_dropout(self.train_rows.lengths, plan.bpe_dropout)
+        return EpochSampler.by_length(lengths, plan.batch, seed)
 
 
 class LabelObjective(Objective[Classifier, EncodedExamples]):
@@ -57,18 +57,22 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         )
         self.val_rows, self.val_labels = encode(val.texts, model.tokenizer), data.ids(val)
         self.probe = slice(None, None, 1 + int(8 * val.characters / prepared.scorable))
-        test = data.held_out.thinned(prepared.scorable, fewest=500)
+        test = data.test.thinned(prepared.scorable, min_count=500)
         self.test = LabelledSplit(test, {"network", *model.ngram_models.linear})
-        self.test_share = len(test) / len(data.held_out)
+        self.test_share = len(test) / len(data.test)
 
     def place(self, hardware: Hardware) -> None:
         super().place(hardware)
-        self.feed = Feed(self.prepared.train_rows.tokens, self.model.tokenizer, hardware.device)
+        self.batcher = Batcher(
+            self.prepared.train_rows.tokens, self.model.tokenizer, hardware.device
+        )
 
     def batch(self, step: int) -> Batch:
-        chosen, p = self.epochs[step], self.plan.token_splits
+        chosen, p = self.epochs[step], self.plan.bpe_dropout
         rows = self.prepared.train_rows[chosen]
-        tokens = self.feed.batch(rows, int(rounded(room_for_splits(rows.lengths.max(), p))), p)
+        tokens = self.batcher.batch(
+            rows, int(rounded(padded_for_bpe_dropout(rows.lengths.max(), p))), p
+        )
         labels = self.tensor(self.prepared.train_labels[chosen])
         # Batches of long texts have fewer labels, and each label must weigh the same.
         usual = max(self.plan.batch, len(chosen) / 4)
@@ -77,7 +81,7 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
     def loss(self, tokens: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(self.network(tokens), labels)
 
-    def validate(self) -> float:
+    def val_loss(self) -> float:
         """The loss at the best temperature, since the logits are calibrated afterwards."""
         logits = torch.from_numpy(self.model.module.scores(self.val_rows[self.probe]))
         labels = torch.from_numpy(self.val_labels[self.probe])

@@ -13,7 +13,7 @@ from seqlab.data.ngrams import Ngrams, narrowed
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.tasks.classify.baseline import Linear
 from seqlab.tasks.classify.blend import Parts
-from seqlab.tasks.classify.network import MOST_TOKENS, TextClassifier, encode
+from seqlab.tasks.classify.network import MAX_TOKENS, TextClassifier, encode
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,6 @@ def network_scores(
 
 
 def cut_notes(lengths: np.ndarray) -> list[str]:
-    if not (cut := np.count_nonzero(lengths > MOST_TOKENS)):
+    if not (cut := np.count_nonzero(lengths > MAX_TOKENS)):
         return []
-    return [f"The network reads only the first {MOST_TOKENS:,} tokens of {cut:,} very long texts."]
+    return [f"The network reads only the first {MAX_TOKENS:,} tokens of {cut:,} very long texts."]

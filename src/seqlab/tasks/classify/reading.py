@@ -39,9 +39,9 @@ class Labelled:
     def characters(self) -> int:
         return sum(map(len, self.texts))
 
-    def thinned(self, characters: float, fewest: int) -> "Labelled":
+    def thinned(self, characters: float, min_count: int) -> "Labelled":
         """A random part of about this many characters, the same in every run."""
-        count = max(fewest, round(len(self) * characters / self.characters))
+        count = max(min_count, round(len(self) * characters / self.characters))
         if count >= len(self):
             return self
         return self.take(sorted(random.Random(0).sample(range(len(self)), count)))

@@ -12,21 +12,21 @@ from seqlab import models
 from seqlab.config import Settings
 from seqlab.data.batches import Rows
 from seqlab.data.ngrams import Ngrams
-from seqlab.data.tokenizer import LARGEST_ALPHABET, Tokenizer
+from seqlab.data.tokenizer import MAX_ALPHABET, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.classify.network import plain
 from seqlab.tasks.classify.options import ClassifyOptions
 from seqlab.tasks.setup import Setup
 from seqlab.training.cost import COST
-from seqlab.training.tuning import PowerLaw
+from seqlab.training.scaling import PowerLaw
 
 BLEND = "blend"
 BLENDED_BACKBONE = "hybrid"
 SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
 LONG_TEXT = 600  # characters; in longer texts, parts of words add only noise
-MOST_PASSES = 8
-MOST_NGRAMS = 50e6  # which keeps fitting within about 3 GB
+MAX_EPOCHS = 8
+MAX_NGRAMS = 50e6  # which keeps fitting within about 3 GB
 VOCAB_BY_CHARACTERS = PowerLaw(6, 0.5)
 SCARCE_TOKENS = 2_000_000  # with fewer, most words have few labels to learn from
 STEP_TOKENS = 2048
@@ -64,7 +64,7 @@ def choose_ngrams(
     cached = COST.cached_ngrams
     # A count n of them takes n · (1 + n / cached) times what one does.
     linear = seconds / (1 / COST.hashed_ngrams + svms / COST.svm_ngrams)
-    affordable = min(MOST_NGRAMS, cached * ((0.25 + linear / cached) ** 0.5 - 0.5))
+    affordable = min(MAX_NGRAMS, cached * ((0.25 + linear / cached) ** 0.5 - 0.5))
     for ngrams in options:
         if (count := ngram_count(ngrams, texts)) <= affordable:
             break
@@ -75,7 +75,7 @@ def train_tokenizer(texts: Sequence[str], options: ClassifyOptions) -> Tokenizer
     total = sum(map(len, texts))
     sample = plain(texts[:: 1 + total // 2_000_000])
     alphabet = len(set("".join(sample)))
-    by_character = total < SHORT_TEXT * len(texts) or alphabet > LARGEST_ALPHABET
+    by_character = total < SHORT_TEXT * len(texts) or alphabet > MAX_ALPHABET
     merged = int(np.clip(VOCAB_BY_CHARACTERS(total), 512, 16_000))
     kind = options.tokenizer or ("char" if by_character else "bpe")
     return Tokenizer.train(kind, sample, options.vocab or (merged if kind == "bpe" else 30_000))
@@ -94,12 +94,12 @@ def plan(setup: Setup[ClassifyOptions], texts: Rows, tokenizer: Tokenizer, work:
     # Labels are few, so a step needs a few dozen of them however long the texts are.
     batch = setup.batch or int(np.clip(STEP_TOKENS / texts.lengths.mean(), 24, 128))
     batch = min(batch, max(2, len(texts) // 8))
-    passes = MOST_PASSES * (2 if spelt else 1)
+    epochs = MAX_EPOCHS * (2 if spelt else 1)
     return Plan(
         shape=shape,
         optimization=FOR_SCARCE_DATA if is_scarce else USUAL,
         batch=batch,
-        steps=max(100, passes * len(texts) // batch),
-        token_splits=BPE_DROPOUT if tokenizer.kind == "bpe" and is_scarce else 0.0,
+        steps=max(100, epochs * len(texts) // batch),
+        bpe_dropout=BPE_DROPOUT if tokenizer.kind == "bpe" and is_scarce else 0.0,
         token_dropout=TOKEN_DROPOUT["spelt" if spelt else "scarce" if is_scarce else "plentiful"],
     )

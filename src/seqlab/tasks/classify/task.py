@@ -45,21 +45,21 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
     def read(
         self, inputs: Inputs, setup: Setup[ClassifyOptions], ctx: ReadContext, meta: Meta | None
     ) -> Examples:
-        return read_examples(inputs, setup.options, ctx, meta.twins if meta else "meaning")
+        return read_examples(inputs, setup.options, ctx, meta.dedup if meta else "meaning")
 
     def prepare(self, data: Examples, setup: Setup[ClassifyOptions]) -> EncodedExamples:
-        train, is_timed = data.training, setup.settings.seconds is not None
+        train, is_timed = data.train, setup.settings.seconds is not None
         blended, notes = setup.settings.model in (None, recipe.BLEND), []
         recipe.backbone(setup.settings)
         work = setup.work(train.characters / COST.classifier_characters)
         if is_timed:
             work = max(0.5, work - train.characters / COST.labelled_characters)
             reach = work * COST.classifier_characters * (BLENDED_REACH if blended else LONE_REACH)
-            train = train.thinned(reach, fewest=1000)
-        if len(train) < len(data.training):
+            train = train.thinned(reach, min_count=1000)
+        if len(train) < len(data.train):
             notes.append(f"The network has time for {len(train):,} of the training texts.")
         scorable = 4 * setup.allowance * setup.speed * COST.classifier_characters
-        val = data.tuning.thinned(scorable, fewest=500)
+        val = data.val.thinned(scorable, min_count=500)
         linear, val_parts, baseline = _fit_linear(
             data, val, blended, work if is_timed else math.inf
         )
@@ -86,7 +86,7 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
         plan = setup.override(plan, lambda p: prepared.epochs(p, 0).steps, used=["dropout"])
         data, blended = prepared.data, setup.settings.model in (None, recipe.BLEND)
         columns = data.reader.text, data.reader.label
-        return plan, Meta(data.classes, blended, columns, prepared.baseline, data.twins)
+        return plan, Meta(data.classes, blended, columns, prepared.baseline, data.dedup)
 
     def inherit(self, model: Classifier, base: Classifier) -> None:
         """A class that the base had keeps its row of the head, and any other starts afresh."""
@@ -118,14 +118,14 @@ def _fit_linear(
     A part of the blend is fitted twice: without the validation texts, to be judged on them, and
     then with them.
     """
-    train, classes = data.training, len(data.classes)
+    train, classes = data.train, len(data.classes)
     kinds = ["bayes", "tfidf"] if blended else ["tfidf"]
     seconds = max(2.0, work * (BLEND_SHARE if blended else BASELINE_SHARE))
     ngrams, share = recipe.choose_ngrams(train.texts, classes, 4 if blended else 1, seconds)
-    used = train.thinned(share * train.characters, fewest=100)
-    found = ngrams.of(used.texts + data.tuning.texts)
+    used = train.thinned(share * train.characters, min_count=100)
+    found = ngrams.of(used.texts + data.val.texts)
     hashes = choose_ngrams(found, classes)
-    present, labels = narrowed(found, hashes), np.append(data.ids(used), data.ids(data.tuning))
+    present, labels = narrowed(found, hashes), np.append(data.ids(used), data.ids(data.val))
     del found  # the largest thing in memory
     fit: Callable[..., Linear] = partial(
         Linear.fit, classes=classes, words=ngrams.are_words(hashes)

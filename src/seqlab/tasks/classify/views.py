@@ -11,7 +11,7 @@ from seqlab.tasks.classify.model import Classifier
 from seqlab.tasks.classify.reading import Labelled
 
 CHECKED_CHARACTERS = 400_000  # of held-out texts, in which to look for mistakes
-LARGEST_MATRIX = 24
+MAX_MATRIX = 24
 PULLS = "Blue words pull towards the answer, and orange ones away from it."
 
 
@@ -21,21 +21,21 @@ def sections(model: Classifier, share: float) -> Sections:
     matrix, explained = GONE, [GONE, GONE]
     if scores:
         names, counts = list(scores["classes"]), np.array(scores["confusion"])
-        if len(names) > LARGEST_MATRIX:
-            cuts = np.arange(LARGEST_MATRIX)
+        if len(names) > MAX_MATRIX:
+            cuts = np.arange(MAX_MATRIX)
             counts = np.add.reduceat(np.add.reduceat(counts, cuts, 0), cuts, 1)
-            names = [*names[: LARGEST_MATRIX - 1], f"({len(names) - LARGEST_MATRIX + 1} others)"]
+            names = [*names[: MAX_MATRIX - 1], f"({len(names) - MAX_MATRIX + 1} others)"]
         matrix = view("confusion", names, counts, counts / np.maximum(1, counts.sum(1))[:, None])
     among = "held-out texts"
     if examples:
-        held_out = examples.held_out.thinned(CHECKED_CHARACTERS * share, fewest=EXAMPLES)
-        among = f"{len(held_out):,} of the {among}" if held_out is not examples.held_out else among
-        answers = model.classify(held_out.texts)
+        test = examples.test.thinned(CHECKED_CHARACTERS * share, min_count=EXAMPLES)
+        among = f"{len(test):,} of the {among}" if test is not examples.test else among
+        answers = model.classify(test.texts)
         surest = sorted(range(len(answers)), key=lambda i: -answers[i].confidence)
-        wrong = [i for i in surest if answers[i].label != held_out.labels[i]]
-        right = [i for i in surest if answers[i].label == held_out.labels[i]]
+        wrong = [i for i in surest if answers[i].label != test.labels[i]]
+        right = [i for i in surest if answers[i].label == test.labels[i]]
         explained = [
-            _explained(model, held_out, rows[:EXAMPLES], 60_000 * share)
+            _explained(model, test, rows[:EXAMPLES], 60_000 * share)
             for rows in (wrong, right[:: max(1, len(right) // EXAMPLES)])
         ]
     return [

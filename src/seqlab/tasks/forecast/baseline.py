@@ -10,8 +10,8 @@ from seqlab.tasks.forecast.windows import Origins, Series
 
 LAST, NAIVE, LINEAR, TREND = "last value", "seasonal naive", "linear", "seasonal trend"
 BASELINES = (LAST, NAIVE, LINEAR)
-LONGEST_CYCLE = 800  # periods; the matrices grow with it
-MOST_HARMONICS = 12
+MAX_CYCLE = 800  # periods; the matrices grow with it
+MAX_HARMONICS = 12
 RIDGES = (1e-6, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)  # times the inputs' variance
 FLOPS = 1e10  # what one search or fit may spend
 
@@ -49,7 +49,7 @@ def find_cycle(values: np.ndarray) -> list[int]:
     changes /= changes.std(1, keepdims=True) + 1e-12
     length = changes.shape[1]
     power = np.abs(np.fft.rfft(changes, 2 * length)) ** 2
-    autocorrelation = np.fft.irfft(power.mean(0))[: min(length // 3 + 2, LONGEST_CYCLE)] / length
+    autocorrelation = np.fft.irfft(power.mean(0))[: min(length // 3 + 2, MAX_CYCLE)] / length
     before, here, after = autocorrelation[1:-2], autocorrelation[2:-1], autocorrelation[3:]
     peaks = np.where((here > before) & (here >= after), here, 0)
     if peaks.max(initial=0) < max(0.2, 3 / length**0.5):
@@ -81,8 +81,8 @@ def _curve(
     """Weighted least squares, as a matrix that extends the curve and a vector that gives the last
     value's distance from it."""
     time = np.arange(-length, horizon) + 1.0
-    harmonics = {s: min(s // 2, MOST_HARMONICS if s < 100 else 4) for s in seasons}
-    rates = {k / season for season, most in harmonics.items() for k in range(1, most + 1)}
+    harmonics = {s: min(s // 2, MAX_HARMONICS if s < 100 else 4) for s in seasons}
+    rates = {k / season for season, limit in harmonics.items() for k in range(1, limit + 1)}
     waves = [wave(2 * np.pi * rate * time) for rate in sorted(rates) for wave in (np.sin, np.cos)]
     basis = np.stack([np.ones_like(time), *[time / length] * slope, *waves], axis=1)
     weighted = basis[:length].T * 0.5 ** (-time[:length] / half_life)

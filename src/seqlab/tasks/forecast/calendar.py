@@ -14,7 +14,7 @@ MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720]
 USUAL_STEPS = np.array([1, 5, 10, 15, 30, *(60 * n for n in MINUTES), DAY, WEEK, 2 * WEEK])
 DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 FIRST_WEEKDAY, LAST_WEEKDAY = -1, -2
-MOST_EMPTY = 20  # periods for each one that has data
+MAX_EMPTY = 20  # periods for each one that has data
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def infer_calendar(times: np.ndarray, dated: bool) -> Calendar | None:
     ticks = calendar.ticks(times)
     exact = calendar.times(ticks)
     is_regular = np.diff(ticks).all() and np.mean(np.abs(exact - times) > step / 4) <= 0.05
-    if not is_regular or np.ptp(ticks) > 7 * MOST_EMPTY * len(times):
+    if not is_regular or np.ptp(ticks) > 7 * MAX_EMPTY * len(times):
         return None
     if dated and DAY % step == 0:
         days, clock = np.unique(_weekday(exact)), np.unique(exact % DAY)
@@ -130,7 +130,7 @@ def infer_calendar(times: np.ndarray, dated: bool) -> Calendar | None:
             calendar = replace(calendar, weekdays=tuple(days.tolist()))
         if len(clock) < DAY // step and np.ptp(times) >= 2 * DAY:
             calendar = replace(calendar, clock=tuple(clock.tolist()))
-    return calendar if len(calendar.span(ticks[0], ticks[-1])) <= MOST_EMPTY * len(times) else None
+    return calendar if len(calendar.span(ticks[0], ticks[-1])) <= MAX_EMPTY * len(times) else None
 
 
 def _step(gaps: np.ndarray, dated: bool) -> int:

@@ -19,7 +19,7 @@ from seqlab.tasks.forecast.calendar import Calendar, infer_calendar
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Conventions, Panel
 
-MOST_VALUES = 30_000_000  # series times periods
+MAX_VALUES = 30_000_000  # series times periods
 FOOTER = 5  # rows at the end that may be notes
 T = TypeVar("T")
 
@@ -218,10 +218,10 @@ def _laid_out(
     series, ids = pd.factorize(rows.index.get_level_values(0))
     ticks = calendar.ticks(rows.index.get_level_values(1).to_numpy())
     span, targets = calendar.span(*calendar.ticks(grid[[0, -1]])), list(rows.columns)
-    if len(ids) * len(targets) * len(span) > MOST_VALUES:
+    if len(ids) * len(targets) * len(span) > MAX_VALUES:
         raise SeqlabError(
             f"{len(ids) * len(targets):,} series of {len(span):,} periods are more than the "
-            f"{MOST_VALUES:,} values that seqlab takes. Choose fewer with --target, or a "
+            f"{MAX_VALUES:,} values that seqlab takes. Choose fewer with --target, or a "
             "longer --freq."
         )
     values = np.full((len(ids), len(targets), len(span)), 0.0 if absent_is_zero else np.nan)

@@ -13,7 +13,7 @@ from seqlab.models.dropout import Dropout
 from seqlab.plan import Plan
 
 LINEAR = "linear"
-MOST_PATCHES = 16
+MAX_PATCHES = 16
 STRAIGHT_SHARE = 0.1  # beside a backbone the straight path must learn slowly, or it fits noise
 
 
@@ -28,7 +28,7 @@ class WindowForecaster(nn.Module):
         nn.init.zeros_(self.straight.weight)
         self.backbone = None
         if shape.model != LINEAR:
-            self.patch = -(-shape.context // MOST_PATCHES)
+            self.patch = -(-shape.context // MAX_PATCHES)
             self.patches = -(-shape.context // self.patch)
             self.embed = nn.Linear(self.patch, shape.width)
             self.backbone = models.build(shape)
@@ -50,12 +50,12 @@ class WindowForecaster(nn.Module):
         return level + spread * change.float()
 
 
-def mixed(past: Tensor, future: Tensor, chance: float) -> tuple[Tensor, Tensor]:
+def mixup(past: Tensor, future: Tensor, p: float) -> tuple[Tensor, Tensor]:
     """Add some of the next row to a row, and perhaps turn it upside down. Cycles and trends add
     up, so the result is a fair example, and one that cannot have been memorised."""
     chosen, flipped, share = torch.rand(3, len(past), 1, device=past.device)
-    sign = 1 - 2 * ((chosen < chance) & (flipped < 0.5))
-    share = 0.7 * share * (chosen < chance)
+    sign = 1 - 2 * ((chosen < p) & (flipped < 0.5))
+    share = 0.7 * share * (chosen < p)
     # Where the other's future is unknown, it is taken to stay at its last value.
     other = torch.where(future.isnan(), past[:, -1:], future).roll(1, 0)
     return sign * (past + share * past.roll(1, 0)), sign * (future + share * other)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from seqlab.tasks.base import Objective, Prepared
 from seqlab.tasks.forecast.model import Forecaster, SeriesSplit
-from seqlab.tasks.forecast.network import mixed
+from seqlab.tasks.forecast.network import mixup
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.windows import Origins, Series
@@ -60,8 +60,8 @@ class WindowObjective(Objective[Forecaster, CutSeries]):
     def batch(self, step: int) -> Batch:
         rng, train = np.random.default_rng([self.settings.seed, step, 1]), self.prepared.train
         past, future = self._windows(train.take(rng.integers(train.count, size=self.plan.batch)))
-        if self.plan.mixing:
-            past, future = mixed(past, future, self.plan.mixing)
+        if self.plan.mixup:
+            past, future = mixup(past, future, self.plan.mixup)
         known = (~future.isnan()).sum(1)
         return Batch((past, future), known / known.sum())
 
@@ -70,7 +70,7 @@ class WindowObjective(Objective[Forecaster, CutSeries]):
         errors, known = (self.network(past) - future.nan_to_num()).abs(), ~future.isnan()
         return (errors * known).sum() / known.sum()
 
-    def validate(self) -> float:
+    def val_loss(self) -> float:
         probe = self.prepared.probe
         losses = (self.loss(*self._windows(part)) * part.count for part in probe.chunks())
         return float(sum(losses)) / probe.count

@@ -80,8 +80,8 @@ class Intervals(NamedTuple):
         by_step = _typical_by_step(pd.DataFrame(np.abs(errors)))
         # Few independent errors understate the next ones, as Student's t is wider than a normal.
         span = (origins.end - origins.times.min()) * len(np.unique(origins.series)) ** 0.5
-        caution = 1 + 1.5 / _independent(errors, span)
-        return cls(by_step, caution * np.nanquantile(np.abs(errors) / by_step, LEVELS), lags)
+        widening = 1 + 1.5 / _independent(errors, span)
+        return cls(by_step, widening * np.nanquantile(np.abs(errors) / by_step, LEVELS), lags)
 
     def widths(self, past: np.ndarray) -> np.ndarray:
         return restlessness(past, self.lags) * self.by_step

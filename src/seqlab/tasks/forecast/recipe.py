@@ -9,7 +9,7 @@ from seqlab import models
 from seqlab.config import Settings
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
-from seqlab.tasks.forecast.baseline import LONGEST_CYCLE, find_cycle
+from seqlab.tasks.forecast.baseline import MAX_CYCLE, find_cycle
 from seqlab.tasks.forecast.network import LINEAR
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Panel
@@ -17,10 +17,10 @@ from seqlab.tasks.setup import Setup
 
 BEST = "best"
 DEFAULT_BACKBONE = "hybrid"
-FEWEST_ROWS = 12
-LONGEST_HORIZON = 5000
-LONGEST_WINDOW = 720
-MOST_PASSES = 6  # neighbouring windows are so alike that one pass shows each value many times
+MIN_ROWS = 12
+MAX_HORIZON = 5000
+MAX_WINDOW = 720
+MAX_EPOCHS = 6  # neighbouring windows are so alike that one pass shows each value many times
 FEW_WINDOWS, MANY_WINDOWS = 5000, 200_000  # where the network gets wider, and deeper
 MIXUP = 0.75
 
@@ -35,8 +35,8 @@ def backbone(settings: Settings) -> str:
 def horizon_and_split(panel: Panel, options: ForecastOptions) -> tuple[int, list[int]]:
     """The horizon, and where the training, validation and test rows end."""
     rows, given = len(panel), len(panel) - panel.appended
-    if given < FEWEST_ROWS:
-        raise SeqlabError(f"There are {given} periods of data. The minimum is {FEWEST_ROWS}.")
+    if given < MIN_ROWS:
+        raise SeqlabError(f"There are {given} periods of data. The minimum is {MIN_ROWS}.")
     horizon = options.horizon or max(1, min(panel.calendar.usual_horizon, given // 6))
     if isinstance(options.split, tuple):
         ends = np.cumsum(options.split) * (rows if sum(options.split) < 1.001 else 1)
@@ -49,10 +49,10 @@ def horizon_and_split(panel: Panel, options: ForecastOptions) -> tuple[int, list
         bounds = (
             [given - part, given, rows] if given < rows else [rows - 2 * part, rows - part, rows]
         )
-    if horizon > (most := min(bounds[0] - 4, LONGEST_HORIZON)):
+    if horizon > (limit := min(bounds[0] - 4, MAX_HORIZON)):
         raise SeqlabError(
             f"--horizon {horizon} is too far for {bounds[0]:,} periods to train on. "
-            f"The most is {max(most, 0)}."
+            f"The most is {max(limit, 0)}."
         )
     return horizon, bounds
 
@@ -60,13 +60,13 @@ def horizon_and_split(panel: Panel, options: ForecastOptions) -> tuple[int, list
 def seasons(panel: Panel, options: ForecastOptions, rows: int) -> list[int]:
     """The cycles that the training rows hold more than once, shortest first."""
     if options.season:
-        if options.season > (most := min(rows // 2, 4 * LONGEST_CYCLE)):
+        if options.season > (limit := min(rows // 2, 4 * MAX_CYCLE)):
             raise SeqlabError(
-                f"--season {options.season} is too long for this data. The most is {most}."
+                f"--season {options.season} is too long for this data. The most is {limit}."
             )
         return [options.season] * (options.season > 1)
     found = panel.calendar.seasons or find_cycle(panel.values[:, :rows])
-    return [season for season in found if season <= min(rows / 1.5, 2 * LONGEST_CYCLE)]
+    return [season for season in found if season <= min(rows / 1.5, 2 * MAX_CYCLE)]
 
 
 def trend_window(rows: int, horizon: int, season: int) -> int:
@@ -77,7 +77,7 @@ def trend_window(rows: int, horizon: int, season: int) -> int:
 
 def window(rows: int, horizon: int, season: int) -> int:
     """Several horizons and seasons, while most training rows can still be origins."""
-    wanted = min(max(4 * horizon, 4 * season, 32), max(LONGEST_WINDOW, season))
+    wanted = min(max(4 * horizon, 4 * season, 32), max(MAX_WINDOW, season))
     return max(2, min(wanted, (rows - horizon) // 2))
 
 
@@ -98,6 +98,6 @@ def plan(setup: Setup[ForecastOptions], context: int, windows: int, work: float)
         shape=shape,
         optimization=optimization,
         batch=batch,
-        steps=max(400, MOST_PASSES * windows // batch),
-        mixing=MIXUP if mixes else 0.0,
+        steps=max(400, MAX_EPOCHS * windows // batch),
+        mixup=MIXUP if mixes else 0.0,
     )

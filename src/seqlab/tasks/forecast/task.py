@@ -24,8 +24,8 @@ from seqlab.tasks.setup import Setup
 from seqlab.training.cost import COST
 from seqlab.training.history import History
 
-MOST_ORIGINS = 5_000_000
-MIN_BACKTESTED, MOST_PROBED = 256, 4096  # windows
+MAX_ORIGINS = 5_000_000
+MIN_BACKTESTED, MAX_PROBED = 256, 4096  # windows
 
 
 class Forecast(Task[ForecastOptions, Panel, CutSeries, WindowObjective]):
@@ -64,7 +64,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, WindowObjective]):
             raise SeqlabError("No series has values to train on, to validate on and to test on.")
         window_seconds = 1 / COST.backtested_windows + horizon / COST.backtested_values
         affordable = setup.allowance * setup.speed / window_seconds
-        probe = val.spread(np.clip(affordable / 12, MIN_BACKTESTED, MOST_PROBED))
+        probe = val.spread(np.clip(affordable / 12, MIN_BACKTESTED, MAX_PROBED))
 
         matrices = {baseline.LAST: baseline.naive(1, horizon)}
         if season > 1:
@@ -135,7 +135,7 @@ def _training_origins(series: Series, end: int, context: int) -> Origins:
     origins = series.origins(1, end, history=context, whole=True)
     if origins.count < len(series.raw):
         origins = series.origins(1, end, whole=False)
-    return origins.spread(MOST_ORIGINS)
+    return origins.spread(MAX_ORIGINS)
 
 
 TASK = Forecast()

@@ -83,11 +83,11 @@ class Origins:
     def take(self, rows: slice | np.ndarray) -> "Origins":
         return Origins(self.series[rows], self.times[rows], self.end)
 
-    def spread(self, most: float) -> "Origins":
+    def spread(self, limit: float) -> "Origins":
         """At most this many, drawn evenly but not in step with any season."""
-        if self.count <= most:
+        if self.count <= limit:
             return self
-        rows = np.random.default_rng(0).choice(self.count, int(most), replace=False)
+        rows = np.random.default_rng(0).choice(self.count, int(limit), replace=False)
         return self.take(np.sort(rows))
 
     def chunks(self) -> list["Origins"]:

@@ -16,12 +16,12 @@ START = 0
 
 
 class KneserNey:
-    def __init__(self, training: np.ndarray, order: int) -> None:
-        self.tables = _count(np.asarray(training, np.uint32), order)
+    def __init__(self, train: np.ndarray, order: int) -> None:
+        self.tables = _count(np.asarray(train, np.uint32), order)
 
     def log_probabilities(self, symbols: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
         """ln P of each symbol. `floor` is its probability with nothing known."""
-        chances = np.broadcast_to(floor, symbols.shape).astype(np.float64)
+        probs = np.broadcast_to(floor, symbols.shape).astype(np.float64)
         for n, (keys, counts) in enumerate(self.tables, 1):
             asked = _keys(np.asarray(symbols, np.uint32), np.arange(len(symbols)), n)
             taken = _discounts(counts)[np.minimum(counts, 3)]
@@ -30,10 +30,10 @@ class KneserNey:
             by_key = np.argsort(asked)  # sorted look-ups stay in the cache
             gram, seen = _look_up(keys, asked[by_key])
             context, known = _look_up(keys[firsts] >> SYMBOL_BITS, asked[by_key] >> SYMBOL_BITS)
-            shorter = chances[by_key]
+            shorter = probs[by_key]
             mixed = seen * (counts[gram] - taken[gram]) + spare[context] * shorter
-            chances[by_key] = np.where(known, mixed / totals[context], shorter)
-        return np.log(chances)
+            probs[by_key] = np.where(known, mixed / totals[context], shorter)
+        return np.log(probs)
 
 
 def _keys(symbols: np.ndarray, ends: np.ndarray, order: int) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqlab.data.batches import Passes, Rows, room_for_splits
-from seqlab.data.tokenizer import BOUNDARY
+from seqlab.data.batches import EpochSampler, Rows, padded_for_bpe_dropout
+from seqlab.data.tokenizer import EOS_ID
 from seqlab.plan import Plan
 from seqlab.tasks.generate.windows import Windows
 
@@ -17,12 +17,12 @@ GROUP = 16  # steps whose items are drawn together, and then sorted into batches
 
 class Spans(NamedTuple):
     steps: int
-    """In one pass over the text."""
+    """In one epoch."""
     of: Callable[[int], Rows]
 
 
 def of_prose(tokens: np.ndarray, plan: Plan, seed: int) -> Spans:
-    """Windows that tile the text, from a new offset in each pass."""
+    """Windows that tile the text, from a new offset in each epoch."""
     context = plan.shape.context
     steps = max(1, round(len(tokens) / (plan.batch * context)))
     tiles, choices = steps * plan.batch, max(1, len(tokens) - context - 1)
@@ -40,12 +40,12 @@ def of_prose(tokens: np.ndarray, plan: Plan, seed: int) -> Spans:
 
 
 def of_items(texts: Rows, plan: Plan, seed: int) -> Spans:
-    """Each item once in a pass; one that is longer than the context, in pieces."""
+    """Each item once in an epoch; one that is longer than the context, in pieces."""
     pieces = Windows.over(texts, plan.shape.context).rows
-    passes = Passes.by_length(
-        room_for_splits(pieces.lengths - 1, plan.token_splits), plan.batch, seed
+    epochs = EpochSampler.by_length(
+        padded_for_bpe_dropout(pieces.lengths - 1, plan.bpe_dropout), plan.batch, seed
     )
-    return Spans(passes.steps, lambda step: pieces[passes[step]])
+    return Spans(epochs.steps, lambda step: pieces[epochs[step]])
 
 
 def of_countless_items(tokens: np.ndarray, items: int, plan: Plan, seed: int) -> Spans:
@@ -54,16 +54,16 @@ def of_countless_items(tokens: np.ndarray, items: int, plan: Plan, seed: int) ->
 
     def to_boundary(places: np.ndarray) -> np.ndarray:
         """The distance to the next boundary, or 0 if there is none within a span."""
-        ahead = tokens.take(places[:, None] + np.arange(span), mode="clip") == BOUNDARY
+        ahead = tokens.take(places[:, None] + np.arange(span), mode="clip") == EOS_ID
         ahead[:, 0] = False
         return ahead.argmax(1)
 
-    def draw(rng: np.random.Generator) -> list[np.ndarray]:
+    def shuffle(rng: np.random.Generator) -> list[np.ndarray]:
         starts = rng.integers(len(tokens) - 1, size=GROUP * plan.batch)
         starts = (starts + to_boundary(starts)) % (len(tokens) - 1)
         ends = to_boundary(starts)
         spans = np.stack([starts, np.where(ends, ends + 1, span)], axis=1)
         return list(rng.permutation(spans[np.argsort(spans[:, 1])].reshape(GROUP, -1, 2)))
 
-    groups = Passes(GROUP, seed, draw)
+    groups = EpochSampler(GROUP, seed, shuffle)
     return Spans(max(1, items // plan.batch), lambda step: Rows(tokens, *groups[step].T))

@@ -14,14 +14,14 @@ from pydantic import Field
 
 from seqlab.config import Sampling
 from seqlab.errors import SeqlabError
-from seqlab.pages.api import MOST_CHARACTERS, Body, Text
+from seqlab.pages.api import MAX_CHARACTERS, Body, Text
 from seqlab.pages.worker import Worker
 from seqlab.tasks.generate.model import Generator
-from seqlab.tasks.generate.writer import Draft
+from seqlab.tasks.generate.sampler import Draft
 from seqlab.tasks.model import as_texts
 
-MOST_WRITTEN = 200_000  # characters, or tokens, in all the samples of one request
-MOST_SAMPLES = 256
+MAX_WRITTEN = 200_000  # characters, or tokens, in all the samples of one request
+MAX_SAMPLES = 256
 Stop = Annotated[str, Field(min_length=1, max_length=200)]
 Choice = dict[str, Any]
 
@@ -34,12 +34,12 @@ class Completion(Body):
     """As OpenAI defines it, with `top_k` added. What seqlab lacks is refused, never ignored."""
 
     model: str | None = Field(None, description="Any name: there is one model.")
-    prompt: Text | Annotated[list[Text], Field(min_length=1, max_length=MOST_SAMPLES)] | None = ""
-    max_tokens: int | None = Field(16, ge=0, le=MOST_CHARACTERS)
+    prompt: Text | Annotated[list[Text], Field(min_length=1, max_length=MAX_SAMPLES)] | None = ""
+    max_tokens: int | None = Field(16, ge=0, le=MAX_CHARACTERS)
     temperature: float | None = 1.0
     top_p: float | None = None
     top_k: int | None = None
-    n: int | None = Field(1, ge=1, le=MOST_SAMPLES)
+    n: int | None = Field(1, ge=1, le=MAX_SAMPLES)
     stop: Stop | Annotated[list[Stop], Field(max_length=4)] | None = None
     seed: int | None = None
     echo: bool | None = False
@@ -63,29 +63,27 @@ class Completing:
             list(as_texts(body.prompt or "")),
             list(as_texts(body.stop or [])),
         )
-        self.count, self.most = body.n or 1, 16 if body.max_tokens is None else body.max_tokens
+        self.count, self.limit = body.n or 1, 16 if body.max_tokens is None else body.max_tokens
         self.settings = Sampling(
             temperature=1.0 if body.temperature is None else body.temperature,
             top_k=body.top_k, top_p=body.top_p,
             seed=None if body.seed is None else body.seed % 2**63,
         )  # fmt: skip
-        sizes = (max(16, self.most + len(prompt) * bool(body.echo)) for prompt in self.prompts)
-        if self.count * sum(sizes) > MOST_WRITTEN:
-            raise SeqlabError(
-                f"That is over {MOST_WRITTEN:,} tokens in all. Lower n or max_tokens."
-            )
+        sizes = (max(16, self.limit + len(prompt) * bool(body.echo)) for prompt in self.prompts)
+        if self.count * sum(sizes) > MAX_WRITTEN:
+            raise SeqlabError(f"That is over {MAX_WRITTEN:,} tokens in all. Lower n or max_tokens.")
         self.read = self.written = 0
 
     def deltas(self) -> Iterator[Choice]:
         """The choices, a token at a time."""
-        writer, rng = self.model.writer, np.random.default_rng(self.settings.seed)
+        sampler, rng = self.model.sampler, np.random.default_rng(self.settings.seed)
         for number, prompt in enumerate(self.prompts):
             first = number * self.count
-            drafts = writer.drafts(prompt, self.count, sys.maxsize, self.stops, self.most)
-            self.read += len(writer.prompt_ids(prompt))
+            drafts = sampler.drafts(prompt, self.count, sys.maxsize, self.stops, self.limit)
+            self.read += len(sampler.prompt_ids(prompt))
             for i, draft in enumerate(drafts):
-                yield _choice(first + i, prompt * bool(self.body.echo), draft)
-            for i, text in writer.write(prompt, drafts, self.settings, rng):
+                yield _choice(first + i, prompt if self.body.echo else "", draft)
+            for i, text in sampler.write(prompt, drafts, self.settings, rng):
                 self.written += 1
                 yield _choice(first + i, text, drafts[i])
 

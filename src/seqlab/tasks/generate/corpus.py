@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from seqlab.data.split import TwinRule
+from seqlab.data.split import DedupRule
 from seqlab.data.text import fingerprint
 from seqlab.data.tokenizer import alphabet_of
 from seqlab.tasks.generate.large import Large
@@ -19,32 +19,32 @@ class Corpus:
     """Whole documents if the layout is prose, and otherwise items."""
 
     layout: Layout
-    training: list[str]
-    held_out: list[str]
-    twins: TwinRule
+    train: list[str]
+    val: list[str]
+    dedup: DedupRule
     notes: tuple[str, ...] = ()
     large: Large | None = None
-    """If the text is too large for memory. `training` is then only an even sample of it."""
+    """If the text is too large for memory. `train` is then only an even sample of it."""
     survey: dict[str, Any] | None = None
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint([self.large.digest] if self.large else self.training, self.held_out)
+        return fingerprint([self.large.digest] if self.large else self.train, self.val)
 
     @cached_property
     def whole(self) -> dict[str, Any]:
         """The `alphabet` of all training texts, their `characters` and `items`, the `longest`."""
-        return self.survey or survey_of([self.training])
+        return self.survey or survey_of([self.train])
 
     @property
     def characters(self) -> int:
         return self.whole["characters"]
 
-    def searched(self, most: float) -> tuple[Iterable[list[str]], str]:
+    def searched(self, limit: float) -> tuple[Iterable[list[str]], str]:
         """The training texts in which to look for copies, in parts, and a name for them."""
-        if self.large and most >= self.characters:
+        if self.large and limit >= self.characters:
             return self.large.parts(), self.share_named(self.characters)
-        return [self.training], self.share_named(characters(self.training))
+        return [self.train], self.share_named(characters(self.train))
 
     def share_named(self, count: int) -> str:
         name = "the training text" if self.layout == "prose" else "the training data"
@@ -54,12 +54,12 @@ class Corpus:
 
     def describe(self) -> str:
         if self.layout == "prose":
-            held_out = f"{characters(self.held_out):,} held out"
-            line = f"Data: running text; {self.characters:,} characters to train on, {held_out}."
+            val = f"{characters(self.val):,} held out"
+            line = f"Data: running text; {self.characters:,} characters to train on, {val}."
             return "\n".join([line, *self.notes])
         kind = "one item a line (--no-lines to read it as prose)"
         kind = kind if self.layout == "lines" else "records between blank lines"
-        counts = f"{self.whole['items']:,} items to train on, {len(self.held_out):,} held out"
+        counts = f"{self.whole['items']:,} items to train on, {len(self.val):,} held out"
         return "\n".join([f"Data: a list, {kind}; {counts}.", *self.notes])
 
 
@@ -77,12 +77,12 @@ def characters(texts: Sequence[str]) -> int:
     return sum(map(len, texts))
 
 
-def subsample(texts: list[str], layout: Layout, most: float) -> list[str]:
-    """About `most` characters, drawn evenly from the whole; or everything, if that is no more."""
+def subsample(texts: list[str], layout: Layout, limit: float) -> list[str]:
+    """About `limit` characters, drawn evenly from the whole; or everything, if that is no more."""
     total = characters(texts)
-    if total <= most:
+    if total <= limit:
         return texts
     if layout == "prose":
         texts = [text[i : i + BLOCK] for text in texts for i in range(0, len(text), BLOCK)]
-    count = max(1, int(len(texts) * most / total))
+    count = max(1, int(len(texts) * limit / total))
     return [texts[i * len(texts) // count] for i in range(count)]

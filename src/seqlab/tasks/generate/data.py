@@ -10,7 +10,7 @@ from seqlab.data.cache import cached
 from seqlab.data.datasets import locate, python_reference
 from seqlab.data.folders import find_files
 from seqlab.data.sources import Inputs, ReadContext, Source, listed
-from seqlab.data.split import TwinRule
+from seqlab.data.split import DedupRule
 from seqlab.data.text import (
     MAX_STREAMED_BYTES,
     check_size,
@@ -23,20 +23,20 @@ from seqlab.data.text import (
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate.corpus import Corpus, survey_of
 from seqlab.tasks.generate.holdout import (
-    held_out_share,
     keys_of,
     noting_overlap,
     split_items,
     split_prose,
-    without_twins,
+    val_share,
+    without_duplicates,
 )
 from seqlab.tasks.generate.large import Large, choose_stride
 from seqlab.tasks.generate.layout import SEAMS, Layout, is_list, items_of
 from seqlab.tasks.generate.meta import Meta
 from seqlab.tasks.generate.options import GenerateOptions
 
-MOST_IN_MEMORY = 12_000_000  # bytes
-FEWEST_CHARACTERS = 3
+MAX_IN_MEMORY = 12_000_000  # bytes
+MIN_CHARACTERS = 3
 
 
 def read_corpus(
@@ -47,9 +47,9 @@ def read_corpus(
     meta: Meta | None = None,
 ) -> Corpus:
     """`seconds` is the budget. With a run's `meta`, the text is read as it was for that run."""
-    files, twins = find_files(locate(inputs.data), ctx), meta.twins if meta else "meaning"
-    read_large = partial(_read_large, files, inputs.val, options, ctx, twins)
-    if meta is None and (size := check_size(files, MAX_STREAMED_BYTES)) > MOST_IN_MEMORY:
+    files, dedup = find_files(locate(inputs.data), ctx), meta.dedup if meta else "meaning"
+    read_large = partial(_read_large, files, inputs.val, options, ctx, dedup)
+    if meta is None and (size := check_size(files, MAX_STREAMED_BYTES)) > MAX_IN_MEMORY:
         return read_large(size, choose_stride(size, seconds, ctx), digest_of(files))
     if meta and (large := meta.large):
         if digest_of(files) != large.digest:
@@ -58,25 +58,25 @@ def read_corpus(
         return read_large(large.size or estimate, large.stride, large.digest)
     texts = read_texts(files, ctx) if inputs.data else [python_reference()]
     name = listed(inputs.data)
-    if (found := sum(len(text.strip()) for text in texts)) < FEWEST_CHARACTERS:
+    if (found := sum(len(text.strip()) for text in texts)) < MIN_CHARACTERS:
         raise SeqlabError(
-            f"{name} has {found} characters of text. The minimum is {FEWEST_CHARACTERS}, "
+            f"{name} has {found} characters of text. The minimum is {MIN_CHARACTERS}, "
             "and a useful model needs thousands."
         )
     layout = _layout(texts, options)
     by_file = [items_of(text, layout) for text in texts]
     if inputs.val:
-        training = [item for items in by_file for item in items]
-        held_out = read_items(inputs.val, layout, ctx, "val")
-        return noting_overlap(Corpus(layout, training, held_out, twins))
+        train = [item for items in by_file for item in items]
+        val = read_items(inputs.val, layout, ctx, "val")
+        return noting_overlap(Corpus(layout, train, val, dedup))
     if layout == "prose":
-        return split_prose([text for text in texts if text], twins)
-    corpus = split_items(by_file, layout, twins)
-    if corpus.held_out:
+        return split_prose([text for text in texts if text], dedup)
+    corpus = split_items(by_file, layout, dedup)
+    if corpus.val:
         return corpus
     if options.lines or options.records:
         raise SeqlabError(f"{name} has too few different items to hold any out. The minimum is 2.")
-    return split_prose([text for text in texts if text], twins)  # one line, over and over
+    return split_prose([text for text in texts if text], dedup)  # one line, over and over
 
 
 def _read_large(
@@ -84,7 +84,7 @@ def _read_large(
     val: Sequence[Source],
     options: GenerateOptions,
     ctx: ReadContext,
-    twins: TwinRule,
+    dedup: DedupRule,
     size: int,
     stride: int,
     digest: str,
@@ -95,30 +95,26 @@ def _read_large(
     show_first_line(files[0], heads[0], ctx)
     layout = _layout(heads, options)
     given = read_items(val, layout, ctx, "val") if val else []
-    large = Large(
-        files, encoding, layout, size, digest, 0 if given else held_out_share(size), stride
-    )
+    large = Large(files, encoding, layout, size, digest, 0 if given else val_share(size), stride)
 
     def write(path: Path) -> None:
-        held_out, training = large.sample()
-        if not all(any(map(str.strip, part)) for part in (training, given or held_out)):
+        val, train = large.sample()
+        if not all(any(map(str.strip, part)) for part in (train, given or val)):
             raise SeqlabError(f"{files[0]} has too little text among its blank space.")
-        wanted, known = set(keys_of(given or held_out, layout, twins)), set[str]()
+        wanted, known = set(keys_of(given or val, layout, dedup)), set[str]()
 
-        def noting_twins(texts: list[str]) -> list[str]:
-            known.update(wanted.intersection(keys_of(texts, layout, twins)))
+        def noting_duplicates(texts: list[str]) -> list[str]:
+            known.update(wanted.intersection(keys_of(texts, layout, dedup)))
             return texts
 
-        survey = survey_of(map(noting_twins, large.parts()))
-        corpus = Corpus(layout, training, given or held_out, twins)
-        corpus = noting_overlap(corpus, known) if given else without_twins(corpus, known)
-        path.write_text(
-            json.dumps([corpus.training, corpus.held_out, corpus.notes, survey]), "ascii"
-        )
+        survey = survey_of(map(noting_duplicates, large.parts()))
+        corpus = Corpus(layout, train, given or val, dedup)
+        corpus = noting_overlap(corpus, known) if given else without_duplicates(corpus, known)
+        path.write_text(json.dumps([corpus.train, corpus.val, corpus.notes, survey]), "ascii")
 
-    saved = cached("corpora", large.key, f"{fingerprint(given, [twins])[:16]}.json", write)
-    training, held_out, notes, survey = json.loads(saved.read_bytes())
-    return Corpus(layout, training, held_out, twins, tuple(notes), large, survey)
+    saved = cached("corpora", large.key, f"{fingerprint(given, [dedup])[:16]}.json", write)
+    train, val, notes, survey = json.loads(saved.read_bytes())
+    return Corpus(layout, train, val, dedup, tuple(notes), large, survey)
 
 
 def read_items(sources: Sequence[Source], layout: Layout, ctx: ReadContext, part: str) -> list[str]:
@@ -133,8 +129,8 @@ def read_items(sources: Sequence[Source], layout: Layout, ctx: ReadContext, part
 def read_parts(sources: Sequence[Source], layout: Layout, ctx: ReadContext) -> Iterable[list[str]]:
     """The same for a test set, which may be too large for memory, and so comes in parts."""
     files = find_files(locate(sources, "test"), ctx)
-    if (size := check_size(files, MAX_STREAMED_BYTES)) > MOST_IN_MEMORY:
-        return Large(files, ctx.encoding, layout, size, "", held_out_share=0, stride=1).parts()
+    if (size := check_size(files, MAX_STREAMED_BYTES)) > MAX_IN_MEMORY:
+        return Large(files, ctx.encoding, layout, size, "", val_share=0, stride=1).parts()
     return [read_items(sources, layout, ctx, "test")]
 
 

@@ -1,4 +1,4 @@
-"""Looking inside a generator: its surprise, its attention, its hidden units and its odds."""
+"""Looking inside a generator: its surprise, its attention, its hidden units and its predictions."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from seqlab.config import Sampling
-from seqlab.decoding.sampling import chances
+from seqlab.decoding.sampling import unnormalized_probs
 from seqlab.errors import SeqlabError
 from seqlab.models.attention import SelfAttention, attention_maps
+from seqlab.tasks.generate.sampler import Sampler
 from seqlab.tasks.generate.windows import Windows, encode, usual_windows
-from seqlab.tasks.generate.writer import Writer
 
 
 class NextToken(NamedTuple):
@@ -31,26 +31,26 @@ class Reading(NamedTuple):
     """(tokens, width): the backbone's output after each of those same tokens."""
 
 
-def next_tokens(writer: Writer, prompt: str, count: int, settings: Sampling) -> list[NextToken]:
-    odds = chances(writer.begin(prompt, 1)[1], settings)[0]
-    odds /= odds.sum()
+def next_tokens(sampler: Sampler, prompt: str, count: int, settings: Sampling) -> list[NextToken]:
+    probs = unnormalized_probs(sampler.begin(prompt, 1)[1], settings)[0]
+    probs /= probs.sum()
     return [
         NextToken(
-            writer.tokenizer.pieces[token].decode(errors="backslashreplace"), float(odds[token])
+            sampler.tokenizer.pieces[token].decode(errors="backslashreplace"), float(probs[token])
         )
-        for token in np.argsort(-odds, kind="stable")[:count]
-        if odds[token]
+        for token in np.argsort(-probs, kind="stable")[:count]
+        if probs[token]
     ]
 
 
 @torch.inference_mode()
-def read(writer: Writer, text: str) -> Reading:
-    network, rows = writer.network, encode([text], writer.tokenizer, writer.start, writer.items)
+def read(sampler: Sampler, text: str) -> Reading:
+    network, rows = sampler.network, encode([text], sampler.tokenizer, sampler.start, sampler.items)
     if rows.lengths[0] < 2:
         raise SeqlabError("There is no text to inspect.")
     size, overlap = usual_windows(network)
     nats, targets = Windows.over(rows, size, overlap).score(network)
-    tokens, starts = writer.tokenizer.spelt(targets)
+    tokens, starts = sampler.tokenizer.spelt(targets)
 
     # The position of each token's last byte, after the start; the network is judged there.
     lasts = np.append(starts[1:], len(targets))

@@ -21,14 +21,14 @@ from seqlab import console
 from seqlab.data.cache import cached
 from seqlab.data.sources import ReadContext
 from seqlab.data.text import text_blocks
-from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.data.tokenizer import EOS_ID, Tokenizer
 from seqlab.tasks.generate.layout import SEAMS, Layout, item_hash, items_of
 from seqlab.tasks.generate.windows import encode
 from seqlab.training.cost import COST
 
 SAMPLE_BYTES = 6_000_000
 CHARACTERS_AT_ONCE = 2_000_000
-MOST_HASHED_ITEMS = 10_000_000
+MAX_HASHED_ITEMS = 10_000_000
 GOLDEN = (5**0.5 - 1) / 2
 PREPARATION_SHARE = 0.15  # of the budget
 
@@ -62,19 +62,17 @@ class Large:
     size: int
     digest: str
     """Of the files' bytes."""
-    held_out_share: float
+    val_share: float
     stride: int
 
     def sample(self) -> tuple[list[str], list[str]]:
         """The held-out texts, and an even sample of the training texts."""
-        held_out: list[str] = []
-        training: list[str] = []
-        end = self.held_out_share + min(SAMPLE_BYTES / self.size, 1 / self.stride)
+        val: list[str] = []
+        train: list[str] = []
+        end = self.val_share + min(SAMPLE_BYTES / self.size, 1 / self.stride)
         for place, _, block in self._blocks(0, end):
-            (held_out if place < self.held_out_share else training).extend(
-                items_of(block, self.layout)
-            )
-        return held_out, training
+            (val if place < self.val_share else train).extend(items_of(block, self.layout))
+        return val, train
 
     def parts(self) -> Iterator[list[str]]:
         """All the training texts, a few megabytes at a time."""
@@ -93,7 +91,7 @@ class Large:
                     file.write(np.delete(rows.tokens[:-1], continuing).astype(kind).data)
                     done += sum(len(text.encode()) for text in texts)
                     show(min(1, done * self.stride / self.size), f"encoded {done / 1e6:,.0f} MB")
-                file.write(np.array([BOUNDARY], kind).data)
+                file.write(np.array([EOS_ID], kind).data)
 
         name = hashlib.sha256(f"{start} {tokenizer.to_json()}".encode()).hexdigest()[:16]
         # Copy-on-write, because PyTorch wants an array that it could write to.
@@ -109,16 +107,14 @@ class Large:
     @cached_property
     def key(self) -> str:
         """Names the cache's entry, and changes with anything that would change its contents."""
-        parts = self.digest, self.encoding, self.layout, self.held_out_share, self.stride
+        parts = self.digest, self.encoding, self.layout, self.val_share, self.stride
         return json.dumps([*parts, self.size])
 
     def _groups(self) -> Iterator[tuple[list[str], list[bool]]]:
         """Training texts, with whether each block among them begins a file."""
         texts: list[str] = []
         begins, size = [], 0
-        for _, is_first, block in self._blocks(
-            self.held_out_share, self.held_out_share + 1 / self.stride
-        ):
+        for _, is_first, block in self._blocks(self.val_share, self.val_share + 1 / self.stride):
             texts += items_of(block, self.layout)
             begins.append(is_first)
             if (size := size + len(block)) > CHARACTERS_AT_ONCE and texts:
@@ -141,7 +137,7 @@ class Large:
         """Copied to the cache, so that the rest of the text need be passed over only once."""
 
         def write(path: Path) -> None:
-            end = self.held_out_share + 1 / self.stride
+            end = self.val_share + 1 / self.stride
             with path.open("w", encoding="ascii") as file:
                 file.writelines(json.dumps(b) + "\n" for b in self._all_blocks() if b[0] < end)
 

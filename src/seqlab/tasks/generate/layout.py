@@ -14,8 +14,8 @@ Layout = Literal["prose", "lines", "records"]
 SEAMS = {"prose": ("\n", " "), "lines": ("\n", " "), "records": ("\n\n", "\n", " ")}
 """Where a text can be cut, best first."""
 SAMPLE = 60_000  # characters looked at, from the start, middle and end
-FEWEST_ITEMS = 8
-LONGEST_ITEM = 200  # columns; longer lines are paragraphs
+MIN_ITEMS = 8
+MAX_ITEM_WIDTH = 200  # columns; longer lines are paragraphs
 SHORT_ITEM = 24  # columns; lines this short are not sentences
 SENTENCE_END = re.compile(r"[.!?。！？…][\"'”’」』)）]*$")
 CLAUSE_END = re.compile(r"[,;:，；：、—]$")
@@ -43,7 +43,7 @@ def is_list(text: str) -> bool:
         text = "\n".join(text[start : start + SAMPLE // 3] for start in starts)
     rows = text.strip("\n").split("\n")
     lines = [row.strip() for row in rows if row.strip()]
-    if len(lines) < FEWEST_ITEMS:
+    if len(lines) < MIN_ITEMS:
         return False
     widths = sorted(map(cell_len, lines))
 
@@ -51,7 +51,7 @@ def is_list(text: str) -> bool:
         return sum(bool(pattern.search(line)) for line in lines) / len(lines)
 
     indented = sum(row[0].isspace() for row in rows if row.strip()) / len(lines)
-    if widths[int(0.95 * len(widths))] > LONGEST_ITEM or share(CLAUSE_END) > 0.15:
+    if widths[int(0.95 * len(widths))] > MAX_ITEM_WIDTH or share(CLAUSE_END) > 0.15:
         return False  # paragraphs; or verse, drama or code
     if median(widths) <= SHORT_ITEM and share(SENTENCE_END) < 0.05:
         return not 0.2 < indented < 0.95

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqlab.data.split import TwinRule
+from seqlab.data.split import DedupRule
 from seqlab.tasks.generate.layout import Layout
 
 
@@ -24,5 +24,5 @@ class Meta:
     alphabet: str
     longest: int
     """The characters in the longest item."""
-    twins: TwinRule
+    dedup: DedupRule
     large: LargeText | None = None

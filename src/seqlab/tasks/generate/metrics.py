@@ -17,7 +17,7 @@ from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.windows import Windows, encode, usual_windows
 from seqlab.tasks.model import Scores
 
-MOST_BASELINE_CHARACTERS = 12_000_000
+MAX_BASELINE_CHARACTERS = 12_000_000
 
 
 class Baseline(NamedTuple):
@@ -82,9 +82,9 @@ class Scorer:
             "baseline": {"name": split.baseline} | figures(baseline_nats),
         }
 
-    def baseline(self, corpus: Corpus, most: float = MOST_BASELINE_CHARACTERS) -> Baseline:
-        """An n-gram model counted on at most `most` characters of the training text."""
-        counted = subsample(corpus.training, self.layout, min(most, MOST_BASELINE_CHARACTERS))
+    def baseline(self, corpus: Corpus, limit: float = MAX_BASELINE_CHARACTERS) -> Baseline:
+        """An n-gram model counted on at most `limit` characters of the training text."""
+        counted = subsample(corpus.train, self.layout, min(limit, MAX_BASELINE_CHARACTERS))
         symbols, by_word = self.symbols(counted), self.tokenizer.kind == "word"
         # A larger alphabet makes long n-grams too rare to be of use.
         shares = np.bincount(symbols) / len(symbols)
@@ -114,5 +114,7 @@ class Scorer:
         floor = 256.0 ** -(1 + np.searchsorted([0x80, 0x800, 0x10000], symbols, side="right"))
         if self.tokenizer.kind == "word":
             floor = np.array(1 / self.tokenizer.size)
-        logs = model.log_probabilities(symbols, floor)
-        return -float(logs[1:].sum() if self.items else logs[symbols != ngram.START].sum())
+        log_probs = model.log_probabilities(symbols, floor)
+        return -float(
+            log_probs[1:].sum() if self.items else log_probs[symbols != ngram.START].sum()
+        )

@@ -11,23 +11,23 @@ import numpy as np
 from seqlab import console
 from seqlab.config import Sampling
 from seqlab.data.sources import ReadContext, Source
-from seqlab.data.tokenizer import BOUNDARY, WORD
+from seqlab.data.tokenizer import EOS_ID, WORD
 from seqlab.errors import SeqlabError
 from seqlab.models.hybrid import Hybrid
 from seqlab.tasks.generate import inside
 from seqlab.tasks.generate.corpus import Corpus
 from seqlab.tasks.generate.data import read_parts
 from seqlab.tasks.generate.inside import NextToken, Reading
-from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
+from seqlab.tasks.generate.large import MAX_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.meta import Meta
 from seqlab.tasks.generate.metrics import Scorer, TextSplit
 from seqlab.tasks.generate.network import LanguageModel
-from seqlab.tasks.generate.writer import Writer
+from seqlab.tasks.generate.sampler import Sampler
 from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, example_tokens
 
 PROSE_LENGTH = 500
-MOST_REJECTED = 2000  # copies in a row, after which `new_only` gives up
+MAX_REJECTED = 2000  # copies in a row, after which `new_only` gives up
 
 
 class Generator(Model[Meta, TextSplit]):
@@ -54,13 +54,13 @@ class Generator(Model[Meta, TextSplit]):
     def next_tokens(self, prompt: str = "", count: int = 10, **options: Any) -> list[NextToken]:
         """The likeliest tokens to follow the prompt, with their chances under these options."""
         return inside.next_tokens(
-            self.writer, prompt, count, self.checked(prompt, Sampling.of(**options))
+            self.sampler, prompt, count, self.checked(prompt, Sampling.of(**options))
         )
 
     def inspect(self, text: str) -> Reading:
         """How surprising each token of a text is, and what the network attends to or holds."""
         [text] = as_texts([text])
-        return inside.read(self.writer, text)
+        return inside.read(self.sampler, text)
 
     def pieces(self, prompt: str, settings: Sampling) -> Iterator[str]:
         """`stream`, with an empty piece wherever a step of work gives no text."""
@@ -70,8 +70,8 @@ class Generator(Model[Meta, TextSplit]):
                 yield "" if sample is None else next(gaps) + sample
             return
         yield prompt
-        drafts = self.writer.drafts(prompt, 1, self.length(settings), settings.stops)
-        for _, piece in self.writer.write(
+        drafts = self.sampler.drafts(prompt, 1, self.length(settings), settings.stops)
+        for _, piece in self.sampler.write(
             prompt, drafts, settings, np.random.default_rng(settings.seed)
         ):
             yield piece
@@ -81,17 +81,17 @@ class Generator(Model[Meta, TextSplit]):
         length, rng = self.length(settings), np.random.default_rng(settings.seed)
         missing, rejected = settings.n, 0
         while missing > 0:
-            drafts = self.writer.drafts(
+            drafts = self.sampler.drafts(
                 prompt, missing + min(rejected, 256), length, settings.stops
             )
-            yield from (None for _ in self.writer.write(prompt, drafts, settings, rng))
+            yield from (None for _ in self.sampler.write(prompt, drafts, settings, rng))
             drawn = (prompt + draft.text for draft in drafts)
             fresh = [
                 sample for sample in drawn if not (settings.new_only and self.is_known(sample))
             ]
             yield from fresh[:missing]
             missing, rejected = missing - len(fresh), 0 if fresh else rejected + len(drafts)
-            if rejected > MOST_REJECTED:
+            if rejected > MAX_REJECTED:
                 raise SeqlabError(
                     f"Found only {settings.n - missing} new items of {settings.n}: the model keeps "
                     "repeating its training data. Raise --temperature, or drop --new-only."
@@ -110,10 +110,10 @@ class Generator(Model[Meta, TextSplit]):
     def checked(self, prompt: str, settings: Sampling) -> Sampling:
         """The settings, once they and the prompt are known to suit this model."""
         [prompt] = as_texts([prompt])
-        if settings.new_only and not self.writer.items:
+        if settings.new_only and not self.sampler.items:
             raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
         if settings.new_only and self._item_hashes is None:
-            raise SeqlabError(f"--new-only is for lists of up to {MOST_HASHED_ITEMS:,} items.")
+            raise SeqlabError(f"--new-only is for lists of up to {MAX_HASHED_ITEMS:,} items.")
         if self.tokenizer.kind == "word":
             new = [
                 w for w in re.findall(WORD, prompt) if self.tokenizer.inner.token_to_id(w) is None
@@ -128,12 +128,12 @@ class Generator(Model[Meta, TextSplit]):
     def length(self, settings: Sampling) -> int:
         if settings.length is not None:
             return settings.length
-        return 2 * self.meta.longest + 10 if self.writer.items else PROSE_LENGTH
+        return 2 * self.meta.longest + 10 if self.sampler.items else PROSE_LENGTH
 
     @cached_property
-    def writer(self) -> Writer:
+    def sampler(self) -> Sampler:
         meta = self.meta
-        return Writer(self.module, self.tokenizer, meta.alphabet, meta.start, self.scorer.items)
+        return Sampler(self.module, self.tokenizer, meta.alphabet, meta.start, self.scorer.items)
 
     @property
     def scorer(self) -> Scorer:
@@ -151,7 +151,7 @@ class Generator(Model[Meta, TextSplit]):
         elif corpus is None:
             raise self._data_is_gone()
         else:
-            parts = [corpus.held_out]
+            parts = [corpus.val]
         if corpus is None:
             baseline = self.scorer.frequency_baseline(self.tables["counts"].numpy())
         else:
@@ -184,9 +184,9 @@ class Generator(Model[Meta, TextSplit]):
         metadata = {
             "context": context if self.module.backbone.bounded else None,
             "start": self.meta.start,
-            "items": self.writer.items,
-            "boundary": BOUNDARY,
-            "banned": self.writer.banned,
+            "items": self.sampler.items,
+            "boundary": EOS_ID,
+            "banned": self.sampler.banned,
         }
         inputs = {"tokens": example_tokens(context - 1)}
         return Graph(lambda network, tokens: network(tokens)[0], inputs, "logits", metadata)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqlab import models
-from seqlab.data.batches import PADDING
+from seqlab.data.batches import PAD_ID
 from seqlab.models.base import State
 from seqlab.models.tokens import Embedding, TokenHead, shrink_embeddings
 from seqlab.plan import Plan
@@ -55,7 +55,7 @@ class LanguageModel(nn.Module):
         """The mean loss of predicting each token but the first from those before it."""
         x, targets = self.features(tokens[:, :-1])[0], self._rows(tokens[:, 1:])
         if self.head is None:
-            return F.cross_entropy(x.flatten(0, 1), targets.flatten(), ignore_index=PADDING)
+            return F.cross_entropy(x.flatten(0, 1), targets.flatten(), ignore_index=PAD_ID)
         return self.head.loss(x, self.embedding, targets)
 
     def _rows(self, tokens: Tensor) -> Tensor:
@@ -70,10 +70,10 @@ class Subset(nn.Module):
 
     def __init__(self, tokens: tuple[int, ...], vocabulary: int) -> None:
         super().__init__()
-        rows = torch.full((vocabulary + 1,), PADDING)  # the last is where padding itself looks
+        rows = torch.full((vocabulary + 1,), PAD_ID)  # the last is where padding itself looks
         rows[list(tokens)] = torch.arange(len(tokens))
         self.register_buffer("rows", rows, persistent=False)
 
     def widen(self, logits: Tensor) -> Tensor:
-        logs = F.pad(logits.float().log_softmax(-1), (0, 1), value=math.log(UNSEEN))
-        return logs[..., self.rows[:-1]]
+        log_probs = F.pad(logits.float().log_softmax(-1), (0, 1), value=math.log(UNSEEN))
+        return log_probs[..., self.rows[:-1]]

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from seqlab import console, models
 from seqlab.config import Sampling
-from seqlab.data.batches import Rows, room_for_splits, rounded
-from seqlab.data.feed import Feed
+from seqlab.data.batcher import Batcher
+from seqlab.data.batches import Rows, padded_for_bpe_dropout, rounded
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
@@ -27,7 +27,7 @@ from seqlab.training.loop import CHECKS
 from seqlab.training.step import Batch
 
 MIN_TEST_CHARACTERS = 8000
-MIN_PROBE_TOKENS, MOST_PROBE_TOKENS = 2000, 60_000
+MIN_PROBE_TOKENS, MAX_PROBE_TOKENS = 2000, 60_000
 OVERHEAD_PARAMETERS = 200_000  # what scoring a token costs besides its matrix products
 
 
@@ -74,38 +74,38 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         per_token = corpus.characters / len(self.prepared.tokens)
         readings = 1 if self.items else 2  # windows on prose overlap by half
         affordable = max(MIN_TEST_CHARACTERS, tokens * per_token / readings)
-        texts = subsample(corpus.held_out, corpus.layout, affordable)
+        texts = subsample(corpus.val, corpus.layout, affordable)
         baseline = model.scorer.baseline(corpus, allowance * COST.counted_characters)
         self.test = TextSplit([(texts, baseline.nats(texts))], baseline.name)
-        self.test_share = characters(texts) / characters(corpus.held_out)
+        self.test_share = characters(texts) / characters(corpus.val)
 
         rows = encode(texts, model.tokenizer, model.meta.start, self.items)
-        probe_tokens = np.clip(0.5 * tokens / CHECKS, MIN_PROBE_TOKENS, MOST_PROBE_TOKENS)
+        probe_tokens = np.clip(0.5 * tokens / CHECKS, MIN_PROBE_TOKENS, MAX_PROBE_TOKENS)
         self.probe = Windows.over(rows, self.plan.shape.context).spread(probe_tokens)
         self.probes_in_verdict = 1 + readings * rows.lengths.sum() / self.probe.rows.lengths.sum()
         self.sample_length = int(np.clip(150 * allowance, 100, 400) * min(1, per_token / 2))
 
     def place(self, hardware: Hardware) -> None:
         super().place(hardware)
-        self.feed = Feed(self.prepared.tokens, self.model.tokenizer, hardware.device)
+        self.batcher = Batcher(self.prepared.tokens, self.model.tokenizer, hardware.device)
 
     def batch(self, step: int) -> Batch:
-        rows, p, context = self.spans.of(step), self.plan.token_splits, self.plan.shape.context
+        rows, p, context = self.spans.of(step), self.plan.bpe_dropout, self.plan.shape.context
         span = int(rows.lengths.max())
         if self.items:
-            span = min(context, int(rounded(room_for_splits(span - 1, p)))) + 1
+            span = min(context, int(rounded(padded_for_bpe_dropout(span - 1, p)))) + 1
         room = span if self.items else 2 * span  # prose can simply end a little sooner
-        tokens = self.feed.batch(rows, room, p)[:, :span].contiguous()
+        tokens = self.batcher.batch(rows, room, p)[:, :span].contiguous()
         return Batch((tokens,), token_shares(tokens[:, 1:]))
 
     def loss(self, tokens: Tensor) -> Tensor:
         return self.model.module.loss(tokens)
 
-    def validate(self) -> float:
+    def val_loss(self) -> float:
         return self._mean_loss(self.probe)
 
     def train_loss(self) -> float:
-        """Measured as `validate` is, on as much of the training text."""
+        """Measured as `val_loss` is, on as much of the training text."""
         windows = Windows.over(self.prepared.texts, self.plan.shape.context)
         with self.hardware.autocast():
             return self._mean_loss(windows.spread(self.probe.rows.lengths.sum()))
@@ -124,7 +124,7 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         sampling = self.sample_length / COST.sampled_characters
         return self.probes_in_verdict * validation_seconds + sampling + copy_check
 
-    def glimpse(self) -> str:
+    def preview(self) -> str:
         return console.shorten(" | ".join(self._sample(6 if self.items else 1, 70)))
 
     def samples_to_check(self) -> list[str]:
@@ -136,7 +136,7 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
 
     def _sample(self, count: int, length: int) -> list[str]:
         rng = np.random.default_rng(self.settings.seed)
-        return self.model.writer.continuations("", count, length, Sampling(), rng)
+        return self.model.sampler.continuations("", count, length, Sampling(), rng)
 
     def describe(self) -> str:
         texts, context = self.prepared.texts, self.plan.shape.context

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from seqlab import models
-from seqlab.data.tokenizer import LARGEST_ALPHABET, Kind, Tokenizer
+from seqlab.data.tokenizer import MAX_ALPHABET, Kind, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.models.base import Capabilities
 from seqlab.plan import Optimization, Plan, Shape
@@ -19,16 +19,16 @@ from seqlab.tasks.generate.corpus import Corpus, characters, subsample
 from seqlab.tasks.generate.options import GenerateOptions
 from seqlab.tasks.setup import Setup
 from seqlab.training.cost import COST
-from seqlab.training.tuning import Pace, PowerLaw
+from seqlab.training.scaling import Pace, PowerLaw
 
-MOST_WORDS = 50_000
-MOST_CHARACTERS = 8192
-LARGEST_TABLE = 12_000  # tokens; a bigram has the square of this in weights
+MAX_WORDS = 50_000
+MAX_CHARACTERS = 8192
+MAX_TABLE = 12_000  # tokens; a bigram has the square of this in weights
 SHORT_ITEM = 24  # characters; items this short are spelt, not worded
 MIN_BPE_CHARACTERS = 10_000
 LARGE_TEXT_VOCAB = 4096  # one size for every budget, so that one cache serves them
-LONGEST_CONTEXT = 256
-MOST_PASSES = 40
+MAX_CONTEXT = 256
+MAX_EPOCHS = 40
 
 # Scaling rules. Each size is the lesser of what the text can fill and what the budget can train.
 VOCAB_BY_CHARACTERS = PowerLaw(0.85, 0.58)
@@ -61,10 +61,10 @@ GATED_RNN, PLAIN_RNN = Optimization(lr=0.03, other_lr=0.012), Optimization(lr=0.
 
 def train_tokenizer(corpus: Corpus, setup: Setup[GenerateOptions], work: float) -> Tokenizer:
     """BPE with a vocabulary that the text and budget can fill, unless characters are better."""
-    total, options = characters(corpus.training), setup.options
-    alphabet = len(set("".join(subsample(corpus.training, corpus.layout, 100_000))))
-    is_logographic = alphabet > LARGEST_ALPHABET
-    is_spelling = corpus.layout != "prose" and total / len(corpus.training) < SHORT_ITEM
+    total, options = characters(corpus.train), setup.options
+    alphabet = len(set("".join(subsample(corpus.train, corpus.layout, 100_000))))
+    is_logographic = alphabet > MAX_ALPHABET
+    is_spelling = corpus.layout != "prose" and total / len(corpus.train) < SHORT_ITEM
     is_simple = setup.settings.recipe == "classic" or total < MIN_BPE_CHARACTERS
     kind: Kind = options.tokenizer or (
         "char" if is_simple or is_logographic or is_spelling else "bpe"
@@ -75,8 +75,8 @@ def train_tokenizer(corpus: Corpus, setup: Setup[GenerateOptions], work: float) 
     )
     if is_logographic:  # each character takes up to two merges of bytes
         merged += 2 * alphabet
-    size = options.vocab or {"bpe": merged, "char": MOST_CHARACTERS, "word": MOST_WORDS}[kind]
-    return Tokenizer.train(kind, corpus.training, size)
+    size = options.vocab or {"bpe": merged, "char": MAX_CHARACTERS, "word": MAX_WORDS}[kind]
+    return Tokenizer.train(kind, corpus.train, size)
 
 
 def plan(
@@ -91,10 +91,10 @@ def plan(
     model = settings.model or ("gpt" if settings.recipe == "classic" else "hybrid")
     capabilities = models.find(model).capabilities
     is_table = capabilities.family == "table"
-    if is_table and tokenizer.size > LARGEST_TABLE:
+    if is_table and tokenizer.size > MAX_TABLE:
         raise SeqlabError(
             f"A bigram table of {tokenizer.size:,} tokens is too large. "
-            f"Give --vocab {LARGEST_TABLE} or less."
+            f"Give --vocab {MAX_TABLE} or less."
         )
     if settings.recipe == "classic":
         return classic_plan(model, tokens)
@@ -103,33 +103,33 @@ def plan(
     width, layers = settings.width or shape.width, settings.layers or shape.layers
     context = shape.context
     if lengths is not None:  # room for all but the longest items, and for BPE dropout
-        context = int(min(LONGEST_CONTEXT, 1.2 * np.quantile(lengths, 0.999) + 2))
+        context = int(min(MAX_CONTEXT, 1.2 * np.quantile(lengths, 0.999) + 2))
     context = settings.context or max(2, min(context, tokens - 2))
     example = context if lengths is None else min(context, lengths.mean())
     step_tokens = np.clip(
         min(STEP_TOKENS_BY_TOKENS(tokens), STEP_TOKENS_BY_WORK(work)), 256, 16_384
     )
     batch = setup.batch or max(1, round(step_tokens / example))
-    steps_a_pass = max(1.0, tokens / (batch * example))
-    affordable = min(work / work_per_token(width, layers, tokenizer.size) / tokens, MOST_PASSES)
-    pace = Pace.expected(settings, steps_a_pass, affordable)
+    steps_per_epoch = max(1.0, tokens / (batch * example))
+    affordable = min(work / work_per_token(width, layers, tokenizer.size) / tokens, MAX_EPOCHS)
+    pace = Pace.expected(settings, steps_per_epoch, affordable)
 
     by_word = tokenizer.kind == "word"
-    risk = pace.caution(*OVERFIT_EPOCHS)
+    risk = pace.overfit_risk(*OVERFIT_EPOCHS)
     if "dropout" in capabilities.unused:
         risk = 0.0  # too weak to memorise anything
     elif by_word:
-        risk = WORD_RISK_SCALE * pace.caution(*WORD_OVERFIT_EPOCHS)
+        risk = WORD_RISK_SCALE * pace.overfit_risk(*WORD_OVERFIT_EPOCHS)
     is_long = 0.0 if by_word or lengths is not None else np.interp(tokens, LONG_TEXT_TOKENS, (0, 1))
     dropout_share = 1 - 0.5 * float(is_long) * risk
-    optimization = _learning_rates(capabilities, width, pace.haste(MAX_LR_SCALE))
+    optimization = _learning_rates(capabilities, width, pace.lr_scale(MAX_LR_SCALE))
     if not is_table:
         memory = WORD_DECAY_EPOCHS if by_word else DECAY_EPOCHS * dropout_share
         optimization = replace(
             optimization,
-            weight_decay=pace.weight_decay(optimization.lr, memory, most=1),
-            balanced=True,
-            families=0 if tokenizer.is_alphabet else SUBWORD_LR,
+            weight_decay=pace.weight_decay(optimization.lr, memory, limit=1),
+            normuon=True,
+            subword_lr=0 if tokenizer.is_alphabet else SUBWORD_LR,
         )
     can_tie = by_word and capabilities.family not in ("table", "recurrent")
     can_split = tokenizer.kind == "bpe" and not is_table
@@ -137,9 +137,9 @@ def plan(
         shape=replace(shape, context=context, dropout=round(DROPOUT * risk * dropout_share, 2)),
         optimization=optimization,
         batch=batch,
-        steps=max(200, round(MOST_PASSES * steps_a_pass)),
+        steps=max(200, round(MAX_EPOCHS * steps_per_epoch)),
         tied=WORD_TYING if can_tie else 0,
-        token_splits=round(MIN_BPE_DROPOUT + ADDED_BPE_DROPOUT * risk, 3) if can_split else 0,
+        bpe_dropout=round(MIN_BPE_DROPOUT + ADDED_BPE_DROPOUT * risk, 3) if can_split else 0,
         token_dropout=round(TOKEN_DROPOUT * risk, 3) if lengths is None else 0,
     )
 

@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 
 from seqlab.config import Sampling
 from seqlab.errors import SeqlabError
-from seqlab.pages.api import MOST_CHARACTERS, Body, Text, add_view
+from seqlab.pages.api import MAX_CHARACTERS, Body, Text, add_view
 from seqlab.pages.render import view
 from seqlab.pages.worker import Worker
 from seqlab.tasks.generate import completions, views
-from seqlab.tasks.generate.completions import MOST_SAMPLES, MOST_WRITTEN, Stop
+from seqlab.tasks.generate.completions import MAX_SAMPLES, MAX_WRITTEN, Stop
 from seqlab.tasks.generate.model import Generator
 
 INSPECTED_CHARACTERS = 1000
@@ -25,8 +25,8 @@ class Prompt(Body):
     """The options are those of `seqlab generate`."""
 
     prompt: Text = ""
-    length: int | None = Field(None, ge=0, le=MOST_CHARACTERS)
-    n: int = Field(1, ge=1, le=MOST_SAMPLES)
+    length: int | None = Field(None, ge=0, le=MAX_CHARACTERS)
+    n: int = Field(1, ge=1, le=MAX_SAMPLES)
     temperature: float = Sampling.temperature
     top_k: int | None = None
     top_p: float | None = None
@@ -58,25 +58,27 @@ def add_routes(app: FastAPI, model: Generator, worker: Worker) -> None:
         """Each sample is the prompt and its continuation."""
         settings = await worker.call(lambda: model.checked(body.prompt, body.sampling()))
         length = model.length(settings)
-        if settings.n * (len(body.prompt) + length) > MOST_WRITTEN:
-            raise SeqlabError(f"That is over {MOST_WRITTEN:,} characters in all. Ask for less.")
+        if settings.n * (len(body.prompt) + length) > MAX_WRITTEN:
+            raise SeqlabError(f"That is over {MAX_WRITTEN:,} characters in all. Ask for less.")
         if body.stream:
             slices = worker.slices(model.pieces(body.prompt, settings))
             return StreamingResponse(("".join(s) async for s in slices), media_type="text/plain")
         found = await worker.finish(model.found(body.prompt, settings), request)
         return {"samples": [sample for sample in found if sample is not None]}
 
-    def odds(body: Prompt) -> list[Any]:
+    def likeliest(body: Prompt) -> list[Any]:
         options = body.model_dump(include={"temperature", "top_k", "top_p"})
         return model.next_tokens(body.prompt, **options)
 
     @app.post("/api/next", response_model=NextTokens)
     async def next_tokens(body: Prompt) -> Any:
         """The ten likeliest tokens after the prompt, given temperature, top_k and top_p."""
-        return {"tokens": [token._asdict() for token in await worker.call(lambda: odds(body))]}
+        return {"tokens": [token._asdict() for token in await worker.call(lambda: likeliest(body))]}
 
     def show(body: Prompt) -> dict[str, str]:
-        rows = [(text.translate(VISIBLE) or "∎ the end", chance) for text, chance in odds(body)]
+        rows = [
+            (text.translate(VISIBLE) or "∎ the end", chance) for text, chance in likeliest(body)
+        ]
         inside = Markup()
         if body.prompt.strip():
             reading = model.inspect(body.prompt[-INSPECTED_CHARACTERS:])

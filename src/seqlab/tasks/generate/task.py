@@ -9,13 +9,13 @@ from torch import Tensor
 
 from seqlab import models
 from seqlab.data.sources import Inputs, ReadContext
-from seqlab.data.tokenizer import BOUNDARY
+from seqlab.data.tokenizer import EOS_ID
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
 from seqlab.tasks.generate import recipe, verdict
 from seqlab.tasks.generate.corpus import Corpus, subsample
 from seqlab.tasks.generate.data import read_corpus
-from seqlab.tasks.generate.large import MOST_HASHED_ITEMS
+from seqlab.tasks.generate.large import MAX_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.meta import LargeText, Meta
 from seqlab.tasks.generate.metrics import Scorer
@@ -50,14 +50,12 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
     def prepare(self, data: Corpus, setup: Setup[GenerateOptions]) -> EncodedCorpus:
         work, items = setup.work(data.characters / COST.lm_characters), data.layout != "prose"
         tokenizer = setup.tokenizer(
-            lambda: recipe.train_tokenizer(data, setup, work), lambda: data.training
+            lambda: recipe.train_tokenizer(data, setup, work), lambda: data.train
         )
         has_lines = not items and "\n" in data.whole["alphabet"]
-        start = int(tokenizer.encode("\n")[0]) if has_lines else BOUNDARY  # as any line starts
+        start = int(tokenizer.encode("\n")[0]) if has_lines else EOS_ID  # as any line starts
         sample = (
-            subsample(data.training, data.layout, SAMPLED_CHARACTERS)
-            if data.large
-            else data.training
+            subsample(data.train, data.layout, SAMPLED_CHARACTERS) if data.large else data.train
         )
         texts = encode(sample, tokenizer, start, items)
         return EncodedCorpus(
@@ -86,11 +84,11 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
             plan = replace(
                 plan,
                 only_tokens=tuple(dict.fromkeys([*plan.only_tokens, *present])),
-                optimization=replace(plan.optimization, families=0.0),
+                optimization=replace(plan.optimization, subword_lr=0.0),
             )
         large = LargeText(part.stride, part.digest, part.size) if (part := corpus.large) else None
         alphabet, longest = setup.alphabet(corpus.whole["alphabet"]), corpus.whole["longest"]
-        return plan, Meta(corpus.layout, prepared.start, alphabet, longest, corpus.twins, large)
+        return plan, Meta(corpus.layout, prepared.start, alphabet, longest, corpus.dedup, large)
 
     def verdict(
         self, objective: NextTokenObjective, found: Evaluation, history: History
@@ -114,13 +112,11 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
 
 def _tables(corpus: Corpus, scorer: Scorer) -> dict[str, Tensor]:
     """The symbols' counts, for a baseline once the text is gone; and a hash of each item."""
-    counts = np.bincount(
-        scorer.symbols(subsample(corpus.training, corpus.layout, COUNTED_CHARACTERS))
-    )
+    counts = np.bincount(scorer.symbols(subsample(corpus.train, corpus.layout, COUNTED_CHARACTERS)))
     tables = {"counts": torch.from_numpy(np.stack([counts.nonzero()[0], counts[counts > 0]], 1))}
     if scorer.items and not corpus.large:
-        tables["items"] = torch.tensor(sorted(set(map(item_hash, corpus.training))))
-    elif scorer.items and corpus.large and corpus.whole["items"] <= MOST_HASHED_ITEMS:
+        tables["items"] = torch.tensor(sorted(set(map(item_hash, corpus.train))))
+    elif scorer.items and corpus.large and corpus.whole["items"] <= MAX_HASHED_ITEMS:
         tables["items"] = torch.from_numpy(corpus.large.item_hashes())
     return tables
 

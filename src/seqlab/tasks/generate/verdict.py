@@ -36,37 +36,37 @@ def against_baseline(scores: Scores) -> list[str]:
     return lines
 
 
-def advice(history: History, training_loss: float, passes: float) -> str:
+def advice(history: History, train_loss: float, epochs: float) -> str:
     """Whether time or data is the limit, from the gap between training and held-out loss."""
-    gap = 1 - training_loss / max(history.best_loss, 1e-9)
-    evidence = f"after {passes:.2g} passes" if passes < 10 else f"after {passes:.0f} passes"
+    gap = 1 - train_loss / max(history.best_loss, 1e-9)
+    evidence = f"after {epochs:.2g} passes" if epochs < 10 else f"after {epochs:.0f} passes"
     evidence += f", the loss on training text is {abs(gap):.0%} {'lower' if gap > 0 else 'higher'}"
-    if history.ending != "budget" or (passes > 2 and history.best_step < 0.8 * history.step):
+    if history.ending != "budget" or (epochs > 2 and history.best_step < 0.8 * history.step):
         return f"More data would help, and more time would not: {evidence}."
-    if passes < 4 or gap < 0.03:
+    if epochs < 4 or gap < 0.03:
         return f"More time would help: {evidence}."
-    if passes < 15:
+    if epochs < 15:
         return f"More time would help a little, and more data would help more: {evidence}."
     return f"More data would help, and more time hardly at all: {evidence}."
 
 
-def copied_share(samples: list[str], layout: Layout, training: Iterable[list[str]]) -> float:
+def copied_share(samples: list[str], layout: Layout, train: Iterable[list[str]]) -> float:
     """The share of items that are training items, or of prose that is in long copied runs."""
     if layout != "prose":
-        known = set().union(*(set(samples).intersection(items) for items in training))
+        known = set().union(*(set(samples).intersection(items) for items in train))
         return sum(sample in known for sample in samples) / len(samples)
-    marks = np.concatenate(copied_characters(samples, training))
+    marks = np.concatenate(copied_characters(samples, train))
     return float(marks.sum() / max(1, len(marks)))
 
 
-def copied_characters(samples: list[str], training: Iterable[list[str]]) -> list[np.ndarray]:
+def copied_characters(samples: list[str], train: Iterable[list[str]]) -> list[np.ndarray]:
     """For each sample, whether each character is in a long run that the training text has."""
     sample = "\0".join(samples).encode().ljust(COPIED_SPAN, b"\0")
     spans, block = _span_hashes(sample), 1 << 20
     copied = np.zeros(len(spans), dtype=bool)
     suspect = np.zeros(1 << 20, dtype=bool)  # by a hash's top 20 bits, to skip most comparisons
     suspect[spans >> np.uint64(44)] = True
-    for text in ("\0".join(texts).encode() for texts in training):
+    for text in ("\0".join(texts).encode() for texts in train):
         for start in range(0, len(text), block):
             hashes = _span_hashes(text[start : start + block + COPIED_SPAN])
             copied |= np.isin(spans, hashes[suspect[hashes >> np.uint64(44)]])

@@ -14,13 +14,13 @@ from seqlab.training.cost import COST
 
 SHOWN_CHARACTERS = 900
 ATTENDED_TOKENS = 48
-MOST_WEIGHTS = 50_000  # in all the attention maps of one model
+MAX_WEIGHTS = 50_000  # in all the attention maps of one model
 UNITS, UNIT_TOKENS = 6, 100
 FULL_SURPRISE = 6  # bits a character
 
 
 def sections(model: Generator, share: float) -> Sections:
-    corpus, items, length = model.data, model.writer.items, int(SHOWN_CHARACTERS * share**0.5)
+    corpus, items, length = model.data, model.sampler.items, int(SHOWN_CHARACTERS * share**0.5)
     if items:
         count = int(np.clip(length // model.meta.longest, 4, 24))
         samples = model.samples(n=count, seed=0, length=min(length, 2 * model.meta.longest))
@@ -32,7 +32,7 @@ def sections(model: Generator, share: float) -> Sections:
         marks = copied_characters(samples, parts)
         copying = f"Runs of {COPIED_SPAN} bytes or more that are in {where} are marked."
         copying = copying if corpus else "The training text is gone, so copying is not checked."
-    texts = corpus.held_out if corpus else samples
+    texts = corpus.val if corpus else samples
     texts = texts[:: max(1, len(texts) // len(samples))][: len(samples)] if items else texts[:1]
     readings = [model.inspect(text[:length]) for text in texts if text]
     source = "Held-out text" if corpus else "The run's data is gone, so this is its own sample"
@@ -65,7 +65,7 @@ def workings(reading: Reading) -> Markup:
     """Attention by layer and head, or else the hidden units that follow the text most slowly."""
     if reading.attention:
         heads = sum(map(len, reading.attention.values()))
-        count = min(len(reading.units), ATTENDED_TOKENS, int((MOST_WEIGHTS / heads) ** 0.5))
+        count = min(len(reading.units), ATTENDED_TOKENS, int((MAX_WEIGHTS / heads) ** 0.5))
         maps = {
             layer: (100 * weights[:, :count, : count + 1]).round().astype(int).tolist()
             for layer, weights in reading.attention.items()

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from seqlab.data.batches import PADDING, Rows, by_length, fitted, rounded
-from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.data.batches import PAD_ID, Rows, by_length, fitted, rounded
+from seqlab.data.tokenizer import EOS_ID, Tokenizer
 from seqlab.tasks.generate.network import LanguageModel
 
 TOKENS_AT_ONCE = 2048
@@ -18,7 +18,7 @@ UNBOUNDED_WINDOW = 512  # tokens, for models that can read any length
 def encode(texts: list[str], tokenizer: Tokenizer, start: int, items: bool) -> Rows:
     """A row for each text, led by the `start` token. An item also ends with a boundary."""
     bare = Rows.of(tokenizer.encode_all(texts))
-    tokens = np.append(np.insert(bare.tokens, bare.starts, start), np.int32(BOUNDARY))
+    tokens = np.append(np.insert(bare.tokens, bare.starts, start), np.int32(EOS_ID))
     # Items share boundaries: the one that ends an item starts the next.
     return Rows(tokens, bare.starts + np.arange(len(bare)), bare.lengths + 1 + items)
 
@@ -59,14 +59,14 @@ class Windows:
         """The loss of each target in nats, and the targets. Those of one text are in order."""
         # Filled in place: small arrays left among the logits would keep their memory from reuse.
         size = int((self.rows.lengths - 1 - self.warm_up).sum())
-        nats, scored, done = np.empty(size), np.empty(size, np.int64), 0
+        nats, all_targets, done = np.empty(size), np.empty(size, np.int64), 0
         device, longest = network.device, self.rows.lengths.max()
         for batch in by_length(self.rows.lengths - 1, TOKENS_AT_ONCE):
             tokens = self.rows[batch].padded()
             tokens = fitted(tokens, min(rounded(tokens.shape[1] - 1) + 1, longest))
             targets = tokens[:, 1:]
             is_fresh = np.arange(targets.shape[1]) >= self.warm_up[batch, None]
-            counted = (targets != PADDING) & is_fresh
+            counted = (targets != PAD_ID) & is_fresh
             x, _ = network.features(torch.from_numpy(tokens[:, :-1]).to(device))
             x, wanted = x[torch.from_numpy(counted)], torch.from_numpy(targets[counted])
             for part, truth in zip(x.split(512), wanted.split(512), strict=True):
@@ -74,5 +74,5 @@ class Windows:
                 logits = network.logits(F.pad(part, (0, 0, 0, -len(part) % 64)))[: len(part)]
                 losses = F.cross_entropy(logits.float(), truth.to(device), reduction="none")
                 span = slice(done, done := done + len(part))
-                nats[span], scored[span] = losses.cpu().numpy(), truth.numpy()
-        return nats, scored
+                nats[span], all_targets[span] = losses.cpu().numpy(), truth.numpy()
+        return nats, all_targets

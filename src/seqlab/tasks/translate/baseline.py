@@ -8,9 +8,9 @@ from seqlab.data.ngrams import Ngrams, inverse_frequency, narrowed, weighted
 from seqlab.tasks.translate.data import Pair
 
 
-def nearest_examples(sources: Sequence[str], training: Sequence[Pair]) -> list[str]:
+def nearest_examples(sources: Sequence[str], train: Sequence[Pair]) -> list[str]:
     """For each source, the translation of the training source most like it, by TF-IDF."""
-    known = [source for source, _ in training]
+    known = [source for source, _ in train]
     are_sentences = sum(source.count(" ") for source in known) > 3 * len(known)
     ngrams = Ngrams(2, 0) if are_sentences else Ngrams(1, 3)
     found = ngrams.of(known)
@@ -22,4 +22,4 @@ def nearest_examples(sources: Sequence[str], training: Sequence[Pair]) -> list[s
     library = weighted(present, rarity).T.tocsr()
     asked = weighted(narrowed(ngrams.of(sources), kept), rarity)
     best = [(asked[i : i + 100] @ library).toarray().argmax(1) for i in range(0, len(sources), 100)]
-    return [training[i][1] for i in np.concatenate(best)]
+    return [train[i][1] for i in np.concatenate(best)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqlab.data.datasets import locate
 from seqlab.data.sources import Inputs, ReadContext, Source, listed
-from seqlab.data.split import TwinRule, hold_out, overlap_note, twin_ids
+from seqlab.data.split import DedupRule, dedup_ids, hold_out, overlap_note
 from seqlab.data.tables.table import Table, on_lines, read_table
 from seqlab.data.text import (
     TABLE_SUFFIXES,
@@ -26,7 +26,7 @@ from seqlab.tasks.translate.options import TranslateOptions
 Pair = tuple[str, str]
 Columns = tuple[str | None, str | None]
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 1000
+VAL_SHARE, MAX_VAL = 0.1, 1000
 SOURCE_NAMES = {"source", "src", "input", "question", "原文", "上联"}
 TARGET_NAMES = {"target", "tgt", "trg", "output", "answer", "translation", "译文", "下联"}
 STRETCH = 100  # lines over which alignment is judged
@@ -34,23 +34,23 @@ STRETCH = 100  # lines over which alignment is judged
 
 @dataclass(frozen=True)
 class Pairs:
-    training: list[Pair]
-    held_out: list[Pair]
+    train: list[Pair]
+    val: list[Pair]
     columns: Columns
     overlap: str | None
-    twins: TwinRule
+    dedup: DedupRule
 
     def describe(self) -> str:
-        sizes = f"Data: {len(self.training):,} pairs to train on, {len(self.held_out):,} held out."
+        sizes = f"Data: {len(self.train):,} pairs to train on, {len(self.val):,} held out."
         return "\n".join(filter(None, [sizes, self.overlap]))
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(*(map("\n".join, part) for part in (self.training, self.held_out)))
+        return fingerprint(*(map("\n".join, part) for part in (self.train, self.val)))
 
 
 def read_split(
-    inputs: Inputs, options: TranslateOptions, ctx: ReadContext, twins: TwinRule = "meaning"
+    inputs: Inputs, options: TranslateOptions, ctx: ReadContext, dedup: DedupRule = "meaning"
 ) -> Pairs:
     named = options.source, next(iter(options.target), None)
     read, columns = read_pairs(inputs.data, "train", named, ctx)
@@ -59,13 +59,13 @@ def read_split(
         ctx.note(f"Dropped {len(read) - len(pairs):,} repeated pairs.")
     sources = [source for source, _ in pairs]
     if inputs.val:
-        held_out, _ = read_pairs(inputs.val, "val", columns, ctx, strict=False)
-        note = overlap_note([source for source, _ in held_out], sources, "sources")
-        return Pairs(pairs, held_out, columns, note, twins)
-    mask = hold_out(twin_ids(sources, twins), min(HELD_OUT_SHARE, MOST_HELD_OUT / len(pairs)))
+        val, _ = read_pairs(inputs.val, "val", columns, ctx, strict=False)
+        note = overlap_note([source for source, _ in val], sources, "sources")
+        return Pairs(pairs, val, columns, note, dedup)
+    mask = hold_out(dedup_ids(sources, dedup), min(VAL_SHARE, MAX_VAL / len(pairs)))
     if not mask.any():
         raise SeqlabError("There are too few different sources to hold any out. The minimum is 2.")
-    return Pairs(list(compress(pairs, ~mask)), list(compress(pairs, mask)), columns, None, twins)
+    return Pairs(list(compress(pairs, ~mask)), list(compress(pairs, mask)), columns, None, dedup)
 
 
 def read_pairs(

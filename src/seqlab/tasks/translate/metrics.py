@@ -13,15 +13,15 @@ from seqlab.tasks.model import Scores
 from seqlab.tasks.translate.baseline import nearest_examples
 from seqlab.tasks.translate.data import Pair
 
-MOST_NEIGHBOURS = 200_000
+MAX_NEIGHBOURS = 200_000
 WORDS_FOR_BLEU = 4  # BLEU counts runs of four words, so it is zero for anything shorter
 
 
 def scores(
     outputs: Sequence[str],
     references: Mapping[str, list[str]],
-    training: Sequence[Pair] | None,
-    neighbours: float = MOST_NEIGHBOURS,
+    train: Sequence[Pair] | None,
+    neighbours: float = MAX_NEIGHBOURS,
 ) -> Scores:
     """`baseline` is the better of `baselines`. Each source is scored against all its references."""
     sources, wanted = list(references), list(references.values())
@@ -38,9 +38,9 @@ def scores(
         }
 
     baselines = [{"name": "copying the source"} | figures(sources)]
-    if training:
-        some = training[:: math.ceil(len(training) / min(neighbours, MOST_NEIGHBOURS))]
-        among = f" of {len(some):,}" if len(some) < len(training) else ""
+    if train:
+        some = train[:: math.ceil(len(train) / min(neighbours, MAX_NEIGHBOURS))]
+        among = f" of {len(some):,}" if len(some) < len(train) else ""
         nearest = figures(nearest_examples(sources, some))
         baselines.append({"name": f"the nearest training example{among}"} | nearest)
     length = np.mean([len(bleu.tokenizer(text).split()) for text in columns[0][:200]])

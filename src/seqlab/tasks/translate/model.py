@@ -13,9 +13,9 @@ import torch
 from seqlab.config import Search
 from seqlab.console import say
 from seqlab.data.sources import ReadContext, Source
-from seqlab.data.split import TwinRule
+from seqlab.data.split import DedupRule
 from seqlab.data.text import batches, line_batches
-from seqlab.data.tokenizer import BOUNDARY
+from seqlab.data.tokenizer import EOS_ID
 from seqlab.errors import SeqlabError
 from seqlab.models.attention import CrossAttention, attention_maps
 from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, example_tokens
@@ -48,7 +48,7 @@ class Meta:
     """This and the two limits after it are the `Searcher`'s."""
     longest: int
     growth: float
-    twins: TwinRule
+    dedup: DedupRule
 
 
 class PairSplit(NamedTuple):
@@ -117,10 +117,10 @@ class Translator(Model[Meta, PairSplit]):
         if sources:
             pairs, _ = read_pairs(sources, "test", self.meta.columns, ctx, strict=False)
         elif data:
-            pairs = data.held_out
+            pairs = data.val
         else:
             raise self._data_is_gone()
-        return PairSplit(references(pairs), data.training if data else None)
+        return PairSplit(references(pairs), data.train if data else None)
 
     def score(self, split: PairSplit) -> Evaluation:
         from seqlab.tasks.translate import metrics  # sacreBLEU is slow to import
@@ -140,12 +140,12 @@ class Translator(Model[Meta, PairSplit]):
         }
         metadata = {
             "context": context,
-            "prefix": " " * (self.tokenizer.kind == "bpe"),
-            "boundary": BOUNDARY,
+            "prefix": " " if self.tokenizer.kind == "bpe" else "",
+            "boundary": EOS_ID,
             "banned": self.searcher.banned.nonzero()[:, 0].tolist(),
         }
         return Graph(lambda network, *sides: network(*sides), inputs, "logits", metadata)
 
     def example(self) -> str:
-        source = data.held_out[0][0] if (data := self.data) else ""
+        source = data.val[0][0] if (data := self.data) else ""
         return source and f"{source} -> {self.translate(source)}"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from seqlab import models
-from seqlab.data.batches import PADDING
+from seqlab.data.batches import PAD_ID
 from seqlab.models.base import Memory, State
 from seqlab.models.tokens import Embedding, TokenHead, shrink_embeddings
 from seqlab.plan import Plan
@@ -32,7 +32,7 @@ class Seq2Seq(nn.Module):
         return self.decode(target, self.encode(source))[0]
 
     def encode(self, source: Tensor) -> Memory:
-        mask = source != PADDING
+        mask = source != PAD_ID
         return Memory(self.encoder(self.embedding(source), mask=mask)[0], mask)
 
     def decode(self, target: Tensor, memory: Memory, state: State = None) -> tuple[Tensor, State]:

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from seqlab import console
-from seqlab.data.batches import Passes, Rows, by_length, room_for_splits, rounded
-from seqlab.data.feed import Feed
+from seqlab.data.batcher import Batcher
+from seqlab.data.batches import EpochSampler, Rows, by_length, padded_for_bpe_dropout, rounded
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.models.contract import check_decoder
@@ -37,9 +37,9 @@ class EncodedPairs(Prepared[Pairs]):
     targets: Rows
     work: float
 
-    def epochs(self, plan: Plan, seed: int) -> Passes:
-        lengths = room_for_splits(_longer(self.sources, self.targets), plan.token_splits)
-        return Passes.by_length(lengths, plan.batch, seed)
+    def epochs(self, plan: Plan, seed: int) -> EpochSampler:
+        lengths = padded_for_bpe_dropout(_longer(self.sources, self.targets), plan.bpe_dropout)
+        return EpochSampler.by_length(lengths, plan.batch, seed)
 
 
 def encode_pairs(pairs: list[Pair], tokenizer: Tokenizer, limit: int) -> tuple[Rows, Rows]:
@@ -62,7 +62,7 @@ class TeacherForcing(Objective[Translator, EncodedPairs]):
         self.epochs = prepared.epochs(self.plan, self.settings.seed)
 
         # As many held-out pairs as there is time to validate on, and to translate.
-        val, length = prepared.data.held_out, prepared.targets.lengths.mean()
+        val, length = prepared.data.val, prepared.targets.lengths.mean()
         count = np.clip(setup.allowance * PROBE_TOKENS / length, 50, 2000)
         probed = val[:: max(1, round(len(val) / count))]
         self.probe = encode_pairs(probed, model.tokenizer, self.plan.shape.context)
@@ -70,38 +70,38 @@ class TeacherForcing(Objective[Translator, EncodedPairs]):
         count = 1.5 * setup.allowance / (COST.beam_search_forward_passes * forward * length)
         wanted = list(references(val).items())
         test = dict(wanted[:: max(1, round(len(wanted) / max(count, MIN_TEST_SOURCES)))])
-        self.test = PairSplit(test, prepared.data.training, setup.allowance * COST.neighbours)
+        self.test = PairSplit(test, prepared.data.train, setup.allowance * COST.neighbours)
         self.test_share = len(test) / len(wanted)
 
     def place(self, hardware: Hardware) -> None:
         super().place(hardware)
-        self.feeds = self._feeds(self.prepared.sources, self.prepared.targets)
+        self.batchers = self._batchers(self.prepared.sources, self.prepared.targets)
 
-    def _feeds(self, *sides: Rows) -> list[Feed]:
-        return [Feed(side.tokens, self.model.tokenizer, self.hardware.device) for side in sides]
+    def _batchers(self, *sides: Rows) -> list[Batcher]:
+        return [Batcher(side.tokens, self.model.tokenizer, self.hardware.device) for side in sides]
 
     def _padded(
-        self, feeds: list[Feed], sources: Rows, targets: Rows, p: float
+        self, batchers: list[Batcher], sources: Rows, targets: Rows, p: float
     ) -> tuple[Tensor, Tensor]:
         """Both sides are padded to one length, which keeps the shapes of the batches few."""
-        room = rounded(room_for_splits(_longer(sources, targets).max(), p))
+        room = rounded(padded_for_bpe_dropout(_longer(sources, targets).max(), p))
         room = min(int(room), self.plan.shape.context)
-        return feeds[0].batch(sources, room, p), feeds[1].batch(targets, room + 1, p)
+        return batchers[0].batch(sources, room, p), batchers[1].batch(targets, room + 1, p)
 
     def batch(self, step: int) -> Batch:
-        chosen, p = self.epochs[step], self.plan.token_splits
+        chosen, p = self.epochs[step], self.plan.bpe_dropout
         sides = self.prepared.sources[chosen], self.prepared.targets[chosen]
-        source, target = self._padded(self.feeds, *sides, p)
+        source, target = self._padded(self.batchers, *sides, p)
         return Batch((source, target), token_shares(target[:, 1:]))
 
     def loss(self, source: Tensor, target: Tensor) -> Tensor:
         return self.model.module.loss(source, target, self.plan.label_smoothing)
 
-    def validate(self) -> float:
+    def val_loss(self) -> float:
         sources, targets = self.probe
-        feeds, counts, total = self._feeds(sources, targets), targets.lengths - 1, 0.0
+        batchers, counts, total = self._batchers(sources, targets), targets.lengths - 1, 0.0
         for rows in by_length(_longer(sources, targets), 2048):
-            loss = self.loss(*self._padded(feeds, sources[rows], targets[rows], 0.0))
+            loss = self.loss(*self._padded(batchers, sources[rows], targets[rows], 0.0))
             total += loss.item() * counts[rows].sum()
         return float(total / counts.sum())
 
@@ -109,7 +109,7 @@ class TeacherForcing(Objective[Translator, EncodedPairs]):
         probes = len(self.test.references) / len(self.probe[0])
         return VERDICT_SLOWDOWN * validation_seconds * probes + 0.4
 
-    def glimpse(self) -> str:
+    def preview(self) -> str:
         source = next(iter(self.test.references))
         with console.quietly():
             target = self.model.translate(source, beam=1)

@@ -11,17 +11,17 @@ import numpy as np
 
 from seqlab import models
 from seqlab.data.batches import Rows, rounded
-from seqlab.data.tokenizer import LARGEST_ALPHABET, Tokenizer
+from seqlab.data.tokenizer import MAX_ALPHABET, Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.setup import Setup
 from seqlab.tasks.translate.data import Pair
 from seqlab.tasks.translate.options import TranslateOptions
 from seqlab.training.cost import COST
-from seqlab.training.tuning import Pace, PowerLaw
+from seqlab.training.scaling import Pace, PowerLaw
 
-MOST_TOKENS = 512  # on either side of a training pair, unless --context says otherwise
-MOST_PASSES = 80
+MAX_TOKENS = 512  # on either side of a training pair, unless --context says otherwise
+MAX_EPOCHS = 80
 
 # Scaling rules. Each size is the lesser of what the pairs can fill and what the budget can train.
 VOCAB_BY_CHARACTERS, VOCAB_BY_WORK = PowerLaw(4, 0.5), PowerLaw(720, 0.3)
@@ -54,14 +54,14 @@ def train_tokenizer(pairs: Sequence[Pair], options: TranslateOptions, work: floa
     texts = [text for pair in pairs for text in pair]
     sides = list(zip(*pairs[:: 1 + len(pairs) // 2000], strict=True))
     alphabets, total = [len(set("".join(side))) for side in sides], sum(map(len, texts))
-    worded = [side for side, n in zip(sides, alphabets, strict=True) if n <= LARGEST_ALPHABET]
+    worded = [side for side, n in zip(sides, alphabets, strict=True) if n <= MAX_ALPHABET]
     # Opposite Chinese, a few words are a sentence; opposite an unspaced string, a date or a name.
-    most_words = 8 if len(worded) == 2 else 3
-    by_character = any(map(_is_unspaced, sides)) and all(_is_short(s, most_words) for s in worded)
+    max_words = 8 if len(worded) == 2 else 3
+    by_character = any(map(_is_unspaced, sides)) and all(_is_short(s, max_words) for s in worded)
     kind = options.tokenizer or ("char" if by_character else "bpe")
     useful = min(VOCAB_BY_CHARACTERS(total), VOCAB_BY_WORK(work))
     merged = int(np.clip(128 * round(useful / 128), 384, 16_000))
-    merged += 2 * sum(n for n in alphabets if n > LARGEST_ALPHABET)  # two merges make a character
+    merged += 2 * sum(n for n in alphabets if n > MAX_ALPHABET)  # two merges make a character
     spaced = [" " + text for text in texts] if kind == "bpe" else texts
     return Tokenizer.train(kind, spaced, options.vocab or (merged if kind == "bpe" else 16_000))
 
@@ -70,10 +70,10 @@ def _is_unspaced(side: Sequence[str]) -> bool:
     return sum(text.count(" ") for text in side) < 1.5 * len(side)
 
 
-def _is_short(side: Sequence[str], most_words: int) -> bool:
+def _is_short(side: Sequence[str], max_words: int) -> bool:
     """Few words, or words no longer than a phoneme."""
     letters, words = sum(map(len, side)), sum(text.count(" ") + 1 for text in side)
-    return letters < 48 * len(side) and (words < most_words * len(side) or letters < 3.5 * words)
+    return letters < 48 * len(side) and (words < max_words * len(side) or letters < 3.5 * words)
 
 
 def plan(
@@ -86,13 +86,16 @@ def plan(
     size = min(SIZES, key=lambda size: abs(math.log(_parameters(*size) / wanted)))
     width, layers, decoder_layers = size
     longest = max(sources.lengths.max(), targets.lengths.max())
-    context = settings.context or int(min(MOST_TOKENS, rounded(int(1.5 * longest) + 8)))
+    context = settings.context or int(min(MAX_TOKENS, rounded(int(1.5 * longest) + 8)))
     step_tokens = np.clip(min(STEP_TOKENS_BY_TOKENS(tokens), STEP_TOKENS_BY_WORK(work)), 256, 8192)
     batch = setup.batch or max(2, round(step_tokens / targets.lengths.mean()))
     cost = _parameters(*size) + width * tokenizer.size + OVERHEAD_PARAMETERS
-    affordable = min(work * COST.seq2seq_parameter_tokens / cost / tokens, MOST_PASSES)
+    affordable = min(work * COST.seq2seq_parameter_tokens / cost / tokens, MAX_EPOCHS)
     pace = Pace.expected(settings, max(1.0, len(targets) / batch), affordable)
-    risk, lr_scale = pace.caution(*OVERFIT_EPOCHS), max(MIN_LR_SCALE, pace.haste(MAX_LR_SCALE))
+    risk, lr_scale = (
+        pace.overfit_risk(*OVERFIT_EPOCHS),
+        max(MIN_LR_SCALE, pace.lr_scale(MAX_LR_SCALE)),
+    )
 
     hidden = 2 * width
     if models.find(model).capabilities.family == "recurrent":
@@ -102,7 +105,7 @@ def plan(
         model=model, width=width, hidden=hidden, layers=layers, heads=4, context=context,
         dropout=round(DROPOUT * risk, 2), attend=setup.options.attention, zero_init=True,
     )  # fmt: skip
-    rates = Optimization(
+    optimization = Optimization(
         lr=LR * lr_scale,
         embedding_lr=EMBEDDING_LR * lr_scale,
         other_lr=HEAD_LR_TIMES_WIDTH / width * lr_scale,
@@ -110,16 +113,16 @@ def plan(
     return Plan(
         shape=shape,
         optimization=replace(
-            rates,
-            weight_decay=pace.weight_decay(rates.lr, DECAY_EPOCHS, most=0.5),
-            families=0 if tokenizer.is_alphabet else SUBWORD_LR,
+            optimization,
+            weight_decay=pace.weight_decay(optimization.lr, DECAY_EPOCHS, limit=0.5),
+            subword_lr=0 if tokenizer.is_alphabet else SUBWORD_LR,
         ),
         batch=batch,
-        steps=max(300, round(MOST_PASSES * pace.steps_a_pass)),
+        steps=max(300, round(MAX_EPOCHS * pace.steps_per_epoch)),
         decoder_layers=None if settings.layers else decoder_layers,
         tied=TYING,
         label_smoothing=LABEL_SMOOTHING,
-        token_splits=round(BPE_DROPOUT * risk, 3) if tokenizer.kind == "bpe" else 0,
+        bpe_dropout=round(BPE_DROPOUT * risk, 3) if tokenizer.kind == "bpe" else 0,
         token_dropout=0 if tokenizer.kind == "char" else round(TOKEN_DROPOUT * risk, 3),
     )
 

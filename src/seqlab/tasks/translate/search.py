@@ -13,7 +13,7 @@ from torch import Tensor
 from seqlab.config import Search
 from seqlab.console import say
 from seqlab.data.batches import Rows, by_length, fitted, rounded
-from seqlab.data.tokenizer import BOUNDARY, Tokenizer
+from seqlab.data.tokenizer import EOS_ID, Tokenizer
 from seqlab.decoding.beam import beam_search
 from seqlab.models.base import Memory, State
 from seqlab.tasks.translate.data import one_line
@@ -36,7 +36,7 @@ def encode(texts: Sequence[str], tokenizer: Tokenizer, lead: bool = False) -> Ro
     bare = Rows.of(tokenizer.encode_all(spaced))
     places = np.concatenate([bare.starts + bare.lengths, *[bare.starts] * lead])
     starts = bare.starts + (1 + lead) * np.arange(len(bare))
-    return Rows(np.insert(bare.tokens, places, BOUNDARY), starts, bare.lengths + 1 + lead)
+    return Rows(np.insert(bare.tokens, places, EOS_ID), starts, bare.lengths + 1 + lead)
 
 
 @dataclass(frozen=True)
@@ -111,11 +111,13 @@ class Searcher:
         logits, after = self.network.decode(tokens[:, None], Memory(values, mask), cache)
         logits = logits[:, 0].float().masked_fill_(self.banned, -torch.inf)
         if cache is None:
-            logits[:, BOUNDARY] = -torch.inf  # no translation is empty
+            logits[:, EOS_ID] = -torch.inf  # no translation is empty
         return logits.log_softmax(-1), (values, mask, after)
 
     @cached_property
     def banned(self) -> Tensor:
-        allowed = self.tokenizer.writable(self.alphabet + " " * (self.tokenizer.kind == "bpe"))
-        allowed[BOUNDARY] = True
+        allowed = self.tokenizer.writable(
+            self.alphabet + (" " if self.tokenizer.kind == "bpe" else "")
+        )
+        allowed[EOS_ID] = True
         return ~torch.tensor(allowed, device=self.network.head.weight.device)

@@ -33,18 +33,18 @@ class Translate(Task[TranslateOptions, Pairs, EncodedPairs, TeacherForcing]):
     def read(
         self, inputs: Inputs, setup: Setup[TranslateOptions], ctx: ReadContext, meta: Meta | None
     ) -> Pairs:
-        return read_split(inputs, setup.options, ctx, meta.twins if meta else "meaning")
+        return read_split(inputs, setup.options, ctx, meta.dedup if meta else "meaning")
 
     def prepare(self, data: Pairs, setup: Setup[TranslateOptions]) -> EncodedPairs:
         recipe.backbone(setup)
-        work = setup.work(sum(len(target) for _, target in data.training) / COST.seq2seq_characters)
+        work = setup.work(sum(len(target) for _, target in data.train) / COST.seq2seq_characters)
         tokenizer = setup.tokenizer(
-            lambda: recipe.train_tokenizer(data.training, setup.options, work),
-            lambda: [text for pair in data.training for text in pair],
+            lambda: recipe.train_tokenizer(data.train, setup.options, work),
+            lambda: [text for pair in data.train for text in pair],
         )
-        limit = setup.settings.context or recipe.MOST_TOKENS
-        (sources, targets), notes = encode_pairs(data.training, tokenizer, limit), []
-        if dropped := len(data.training) - len(sources):
+        limit = setup.settings.context or recipe.MAX_TOKENS
+        (sources, targets), notes = encode_pairs(data.train, tokenizer, limit), []
+        if dropped := len(data.train) - len(sources):
             notes.append(
                 f"Dropped {dropped:,} pairs with more than {limit} tokens on a side (--context)."
             )
@@ -64,10 +64,10 @@ class Translate(Task[TranslateOptions, Pairs, EncodedPairs, TeacherForcing]):
         plan = setup.override(plan, lambda plan: prepared.epochs(plan, 0).steps, used)
         return plan, Meta(
             columns=data.columns,
-            alphabet=setup.alphabet(alphabet_of([target for _, target in data.training])),
+            alphabet=setup.alphabet(alphabet_of([target for _, target in data.train])),
             longest=min(plan.shape.context, int(SOURCE_MARGIN * sources.lengths.max()) + 4),
             growth=float(np.quantile(targets.lengths / sources.lengths, 0.999)) * GROWTH_MARGIN,
-            twins=data.twins,
+            dedup=data.dedup,
         )
 
     def verdict(self, objective: TeacherForcing, found: Evaluation, history: History) -> Verdict:

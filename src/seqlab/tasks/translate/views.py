@@ -10,13 +10,13 @@ from seqlab.pages.sections import EXAMPLES, GONE, Section, Sections
 from seqlab.tasks.translate.data import references
 from seqlab.tasks.translate.model import Translator
 
-MOST_ALIGNED = 60  # tokens a side
+MAX_ALIGNED = 60  # tokens a side
 
 
 def sections(model: Translator, share: float) -> Sections:
     body, pairs = GONE, model.data
     if pairs:
-        wanted, count = references(pairs.held_out), max(2, round(EXAMPLES * share**0.5))
+        wanted, count = references(pairs.val), max(2, round(EXAMPLES * share**0.5))
         sources = [source for source in wanted if len(source) < 300] or [min(wanted, key=len)]
         sources = sources[:: max(1, len(sources) // count)][:count]
         made = zip(sources, model.translate(sources), strict=True)
@@ -31,6 +31,6 @@ def translation(model: Translator, source: str, target: str, wanted: Sequence[st
         alignment = model.align(source, target)
     except SeqlabError:
         alignment = None
-    if alignment and max(alignment.weights.shape) > MOST_ALIGNED:
+    if alignment and max(alignment.weights.shape) > MAX_ALIGNED:
         alignment = None
     return view("translation", source, target, wanted, alignment)

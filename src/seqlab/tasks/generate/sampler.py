@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from seqlab.config import Sampling
-from seqlab.data.tokenizer import BOUNDARY, Decoder, Tokenizer
-from seqlab.decoding.sampling import Continuations, draw
+from seqlab.data.tokenizer import EOS_ID, Decoder, Tokenizer
+from seqlab.decoding.sampling import Continuations, sample
 from seqlab.tasks.generate.network import LanguageModel
 
 SAMPLES_AT_ONCE = 256
@@ -19,7 +19,7 @@ class Draft:
     """One sample in progress. It ends at a boundary, a stop text, or a limit on its length."""
 
     def __init__(self, decoder: Decoder, length: int, stops: Sequence[str], tokens: int) -> None:
-        self.decoder, self.room, self.stops, self.most_tokens = decoder, length, stops, tokens
+        self.decoder, self.room, self.stops, self.max_tokens = decoder, length, stops, tokens
         self.parts: list[str] = []
         self.held = ""  # not shown yet, since it may turn out to begin a stop text
         self.tokens = 0
@@ -35,8 +35,8 @@ class Draft:
         text, self.held = self.held + self.decoder.push(token), ""
         self.tokens += 1
         cuts = [text.index(stop) for stop in self.stops if stop in text]
-        self.stopped = token == BOUNDARY or bool(cuts)
-        self.finished = self.stopped or self.tokens == self.most_tokens
+        self.stopped = token == EOS_ID or bool(cuts)
+        self.finished = self.stopped or self.tokens == self.max_tokens
         if cuts:
             text = text[: min(cuts)]
         elif self.stops and not self.finished:
@@ -50,7 +50,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Writer:
+class Sampler:
     """Samples text from a language model."""
 
     network: LanguageModel
@@ -84,7 +84,7 @@ class Writer:
             going = waiting[first : first + SAMPLES_AT_ONCE]
             batch, logits = self.begin(prompt, len(going))
             while True:
-                tokens = draw(logits, settings, rng)
+                tokens = sample(logits, settings, rng)
                 for (number, draft), token in zip(going, tokens.tolist(), strict=True):
                     yield number, draft.push(token)
                 rows = [row for row, (_, draft) in enumerate(going) if not draft.finished]
@@ -94,14 +94,14 @@ class Writer:
                     going, tokens = [going[row] for row in rows], tokens[rows]
                     batch.keep(rows)
                 batch.extend(tokens[:, None])
-                logits = batch.logits + self.bars
+                logits = batch.logits + self.logit_bias
 
     def begin(self, prompt: str, count: int) -> tuple[Continuations, np.ndarray]:
         """Read a prompt, and give the logits of the tokens that may come first."""
         batch = Continuations(self.network, self.prompt_ids(prompt), count)
-        logits = batch.logits + self.bars
+        logits = batch.logits + self.logit_bias
         if not prompt:  # an item is never empty
-            logits[:, BOUNDARY] = -np.inf
+            logits[:, EOS_ID] = -np.inf
         return batch, logits
 
     def prompt_ids(self, prompt: str) -> list[int]:
@@ -111,12 +111,12 @@ class Writer:
     @cached_property
     def banned(self) -> list[int]:
         allowed = self.tokenizer.writable(self.alphabet)
-        allowed[BOUNDARY] = self.items
+        allowed[EOS_ID] = self.items
         return [token for token, is_allowed in enumerate(allowed) if not is_allowed]
 
     @cached_property
-    def bars(self) -> np.ndarray:
-        """What to add to logits, to rule out the banned tokens."""
-        bars = np.zeros(self.tokenizer.size, np.float32)
-        bars[self.banned] = -np.inf
-        return bars
+    def logit_bias(self) -> np.ndarray:
+        """Minus infinity for the banned tokens."""
+        logit_bias = np.zeros(self.tokenizer.size, np.float32)
+        logit_bias[self.banned] = -np.inf
+        return logit_bias

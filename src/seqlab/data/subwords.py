@@ -1,4 +1,4 @@
-"""Which tokens are spelt alike, so that a rare one can learn from its relatives."""
+"""Which tokens share a prefix, a suffix or a word, so that a rare one can learn from the others."""
 
 from collections.abc import Callable
 
@@ -18,8 +18,8 @@ AS_INPUT: tuple[Trait, ...] = (lambda p: p[-1:], lambda p: p[-2:], lambda p: p[-
 AS_OUTPUT: tuple[Trait, ...] = (lambda p: p[:1], lambda p: p[:2], lambda p: p[:3], _word)
 
 
-def families(tokenizer: Tokenizer, traits: tuple[Trait, ...]) -> np.ndarray:
-    """(tokens, traits): the number of the family that each trait puts a token in."""
+def groups(tokenizer: Tokenizer, traits: tuple[Trait, ...]) -> np.ndarray:
+    """(tokens, traits): the number of the group that each trait puts a token in."""
     numbers: dict[tuple[int, bytes], int] = {}
     return np.array(
         [

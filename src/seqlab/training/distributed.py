@@ -16,9 +16,9 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class Distributed:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @classmethod
     def find(cls) -> Self:
@@ -27,42 +27,44 @@ class Team:
         return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one process that speaks and writes."""
         return self.rank == 0
 
     def connect(self, device: torch.device) -> None:
-        if self.size > 1 and not dist.is_initialized():
+        if self.world_size > 1 and not dist.is_initialized():
             if device.type == "cuda":
                 torch.cuda.set_device(device)
             # Decisions travel by gloo even between GPUs, so that the CPU need not wait for them.
             dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             atexit.register(dist.destroy_process_group)
 
-    def most(self, *values: float) -> list[float]:
+    def all_reduce_max(self, *values: float) -> list[float]:
         """The largest that any process has of each value."""
-        if self.size == 1:
+        if self.world_size == 1:
             return list(values)
         gathered = torch.tensor(values, dtype=torch.float64)
-        with self.in_touch():
+        with self.connected():
             dist.all_reduce(gathered, dist.ReduceOp.MAX)
         return gathered.tolist()
 
-    def leaders(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """The leader's value."""
         box: list[Any] = [value]
-        if self.size > 1:
-            with self.in_touch():
+        if self.world_size > 1:
+            with self.connected():
                 dist.broadcast_object_list(box, 0, device=torch.device("cpu"))
         return box[0]
 
     @contextmanager
-    def in_touch(self) -> Iterator[None]:
+    def connected(self) -> Iterator[None]:
         """Report a broken connection as the loss of a process."""
         try:
             yield
         except RuntimeError as error:
-            if self.size == 1 or not (isinstance(error, dist.DistError) or "gloo" in str(error)):
+            if self.world_size == 1 or not (
+                isinstance(error, dist.DistError) or "gloo" in str(error)
+            ):
                 raise
             raise SeqlabError(
                 f"Process {self.rank} has lost touch with another. Whatever was saved is intact: "
