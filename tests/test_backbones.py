@@ -8,12 +8,15 @@ from hypothesis import strategies as st
 from torch import nn
 
 from seqlab import models
-from seqlab.models.attention import Attend
+from seqlab.kernels import scans
+from seqlab.kernels.convolution import depthwise_conv
+from seqlab.kernels.cross_entropy import linear_cross_entropy
+from seqlab.kernels.dropout import Dropout
 from seqlab.models.base import Memory, select
-from seqlab.models.dropout import Dropout
-from seqlab.models.recurrent import Cells
+from seqlab.models.gpt import Attention, Head, MultiHeadAttention
+from seqlab.models.kv_cache import KVCache
+from seqlab.models.recurrent import GRUCell, LSTMCell, RNNCell
 from seqlab.models.tcn import DilatedConv
-from seqlab.models.tokens import linear_cross_entropy
 from seqlab.models.transformer import Transformer
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.generate.network import LanguageModel
@@ -89,9 +92,9 @@ def test_a_tiny_set_is_memorised(name):
     plan = Plan(shape=shape_of(name, dropout=0), optimization=rates, batch=2, steps=80)
     net = LanguageModel(plan, 10)
     optimizer = Optimizer(net, rates, torch.float32)
-    for _ in range(plan.steps):
+    for step in range(plan.steps):
         net.loss(tokens).backward()
-        optimizer.step(1.0)
+        optimizer.step(min(1.0, 2 * (1 - step / plan.steps)))
     assert net.loss(tokens) < 0.05
     assert torch.equal(net(tokens[:, :-1])[0].argmax(-1), tokens[:, 1:])
 
@@ -103,21 +106,79 @@ def assert_same_values_and_gradients(ours, theirs, inputs):
     close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU])
-def test_scans_agree_with_torch(kind):
-    cells = Cells(kind, 5, 7)
-    x, h = torch.randn(3, 9, 5, requires_grad=True), torch.randn(3, 7, requires_grad=True)
-    inputs = [x, h, *cells.parameters()]
-    assert_same_values_and_gradients(cells(x, h)[0], cells.rnn(x, h[None])[0], inputs)
+CELLS = {RNNCell: nn.RNNCell, GRUCell: nn.GRUCell, LSTMCell: nn.LSTMCell}
+
+
+def cell_and_inputs(kind):
+    cell, x = kind(5, 7), torch.randn(3, 9, 5, requires_grad=True)
+    state = tuple(torch.randn(3, 7, requires_grad=True) for _ in range(cell.state_size))
+    return cell, x, state, [x, *state, *cell.parameters()]
+
+
+@pytest.mark.parametrize("kind", CELLS)
+def test_a_cells_equations_agree_with_torch(kind):
+    cell, x, state, inputs = cell_and_inputs(kind)
+    given = x[:, 0], state if kind is LSTMCell else state[0]
+    theirs = torch.func.functional_call(CELLS[kind](5, 7), dict(cell.named_parameters()), given)
+    theirs = torch.cat(theirs) if kind is LSTMCell else theirs
+    assert_same_values_and_gradients(torch.cat(cell(x[:, 0], state)), theirs, inputs)
+
+
+@pytest.mark.parametrize("kind", CELLS)
+@pytest.mark.parametrize("fast", [scans.scan, scans._fused], ids=["as on a CPU", "as on a GPU"])
+def test_a_scan_agrees_with_its_cell(kind, fast):
+    cell, x, state, inputs = cell_and_inputs(kind)
+    outputs, last = fast(cell.kind, x, state, list(cell.parameters()))
+    plain = [(state := cell(position, state))[0] for position in x.unbind(1)]
+    assert_same_values_and_gradients(outputs, torch.stack(plain, dim=1), inputs)
+    close(last, state)
+
+
+@pytest.mark.parametrize("name", ["rnn", "gru", "lstm"])
+def test_decoding_runs_the_cell_itself(name):
+    net, calls = backbone(name, layers=1), []
+    net.layers[0].cell.register_forward_hook(lambda *_: calls.append(1))
+    net(torch.randn(2, 1, 16), net(torch.randn(2, 5, 16))[1])
+    assert calls == [1]
+
+
+def test_multi_head_attention_is_its_heads_side_by_side():
+    fused, x = MultiHeadAttention(shape_of("gpt")), torch.randn(2, 6, 16, requires_grad=True)
+    names = "query.weight", "key.weight", "value.weight"
+    heads = [
+        torch.func.functional_call(
+            Head(16, 8, True), dict(zip(names, qkv, strict=True)), (x, None, None)
+        )[0]
+        for qkv in fused.qkv.weight.unflatten(0, (3, 2, 8)).unbind(1)
+    ]
+    plain = fused.out(torch.cat(heads, dim=-1))
+    assert_same_values_and_gradients(fused(x, None, None)[0], plain, [x, *fused.parameters()])
+
+
+@torch.inference_mode()
+def test_a_kv_cache_grows_in_place_and_can_still_be_branched():
+    past, new = torch.randn(100, 2, 30, 32), torch.randn(3, 100, 2, 1, 32)
+    trunk = KVCache(past, -past).append(new[0], -new[0])
+    branches = [trunk.append(last, -last) for last in new[1:]]
+    assert branches[0].keys.data_ptr() == trunk.keys.data_ptr()
+    for branch, last in zip(branches, new[1:], strict=True):
+        expected = torch.cat([past, new[0], last], dim=2)
+        assert torch.equal(branch.keys, expected) and torch.equal(branch.values, -expected)
+
+
+def test_the_depthwise_convolution_is_a_weighted_sum_of_neighbours():
+    x, kernel = inputs = [torch.randn(*size, requires_grad=True) for size in [(2, 9, 4), (4, 3)]]
+    plain = sum(x[:, i : i + 7] * kernel[:, i] for i in range(3))
+    assert_same_values_and_gradients(depthwise_conv(x, kernel), plain, inputs)
 
 
 def test_a_transformer_block_agrees_with_torch():
     block = Transformer(shape_of("transformer", dropout=0)).blocks[0]
     theirs = nn.TransformerEncoderLayer(16, 2, 24, 0.0, "gelu", batch_first=True)
     homes = {
-        "self_attn.in_proj_": block.mixer.qkv, "self_attn.out_proj.": block.mixer.out,
-        "linear1.": block.feedforward.up, "linear2.": block.feedforward.out,
-        "norm1.": block.around_mixer.norm, "norm2.": block.around_feedforward.norm,
+        "self_attn.in_proj_": block.attn.qkv, "self_attn.out_proj.": block.attn.out,
+        "linear1.": block.mlp.up, "linear2.": block.mlp.out,
+        "norm1.": block.norm1, "norm2.": block.norm2,
     }  # fmt: skip
     weights = {at + name: p for at, layer in homes.items() for name, p in layer.named_parameters()}
     x, future = torch.randn(2, 6, 16, requires_grad=True), torch.ones(6, 6).triu(1).bool()
@@ -128,10 +189,12 @@ def test_a_transformer_block_agrees_with_torch():
 
 
 @pytest.mark.parametrize("causal", [True, False])
-def test_attention_weights_agree_with_torch(causal):
-    q, k, v = inputs = [torch.randn(2, 2, 5, 4, requires_grad=True) for _ in range(3)]
-    expected = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
-    assert_same_values_and_gradients(Attend(causal).weights(q, k, None) @ v, expected, inputs)
+@pytest.mark.parametrize("queries", [5, 2, 1])
+def test_fused_attention_agrees_with_the_softmax(causal, queries):
+    q, k, v = inputs = [torch.randn(2, 2, n, 4, requires_grad=True) for n in (queries, 5, 5)]
+    attention, mask = Attention(causal), torch.arange(5) < torch.tensor([[5], [3]])
+    plain = attention.weights(q, k, mask) @ v
+    assert_same_values_and_gradients(attention(q, k, v, mask), plain, inputs)
 
 
 def test_the_dilated_convolution_agrees_with_torch():
@@ -143,7 +206,9 @@ def test_the_dilated_convolution_agrees_with_torch():
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 def test_the_fused_loss_agrees_with_torch(smoothing, monkeypatch):
-    monkeypatch.setattr("seqlab.models.tokens.LOGITS_AT_ONCE", 1)  # so that there are two slices
+    monkeypatch.setattr(
+        "seqlab.kernels.cross_entropy.LOGITS_AT_ONCE", 1
+    )  # so that there are two slices
     head, x = nn.Linear(8, 11), torch.randn(4, 200, 8, requires_grad=True)
     targets, inputs = torch.randint(-1, 11, (4, 200)), [x, *head.parameters()]
     ours = linear_cross_entropy(x, head.weight, head.bias, targets, smoothing)
@@ -176,4 +241,4 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 def test_transformer_layers_start_different():
     first, second = Transformer(shape_of("transformer")).blocks
-    assert not torch.equal(first.mixer.qkv.weight, second.mixer.qkv.weight)
+    assert not torch.equal(first.attn.qkv.weight, second.attn.qkv.weight)

@@ -43,7 +43,8 @@ def gpu(request):
 def test_a_step_never_reads_from_the_device(each_task, monkeypatch):
     """Tensors on the meta device have no values, so reading one fails, as does mixing devices."""
     monkeypatch.setattr(Hardware, "autocast", lambda self: torch.autocast("cpu", enabled=False))
-    monkeypatch.setattr("seqlab.models.tokens.working_precision", lambda x: x)
+    for module in ("models.embedding", "kernels.cross_entropy"):
+        monkeypatch.setattr(f"seqlab.{module}.working_precision", lambda x: x)
     step = stepper(each_task, Hardware(torch.device("meta"), torch.float32, speed=60))
     assert step(0, 1.0).is_meta
 

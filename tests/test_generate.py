@@ -18,7 +18,6 @@ from seqlab import SeqlabError
 from seqlab.config import Sampling
 from seqlab.data.batches import Rows
 from seqlab.decoding.sampling import Continuations, sample
-from seqlab.models.attention import appended
 from seqlab.tasks.generate import baseline as ngram
 from seqlab.tasks.generate.verdict import copied_share
 from seqlab.tasks.generate.windows import Windows
@@ -197,15 +196,6 @@ def test_the_cache_matches_the_full_pass_and_refills_from_the_last_half(writer, 
         start = 0 if end <= 32 else 33 - 16
         expected = network(tokens[:, start:end])[0][:, -1].detach()
         np.testing.assert_allclose(batch.logits, expected, atol=1e-4, rtol=1e-4)
-
-
-@torch.inference_mode()
-def test_a_cache_that_grows_in_place_can_still_be_branched():
-    past, new = torch.randn(100, 2, 30, 32), torch.randn(3, 100, 2, 1, 32)
-    trunk = appended(past, new[0])
-    branches = [appended(trunk, new[1]), appended(trunk, new[2])]
-    for branch, last in zip(branches, new[1:], strict=True):
-        assert torch.equal(branch, torch.cat([past, new[0], last], dim=2))
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.integers(1, 9), st.booleans())

@@ -61,4 +61,5 @@ def test_every_kind_of_model_resumes_as_its_release_would_have_gone_on(write, na
     assert seqlab.load("run").history["step"] == 5
     model = seqlab.train(out="run", resume=True, quiet=True, device="cpu")
     losses = [check["held_out"] for check in model.history["checks"]]
-    assert losses == pytest.approx(LOSSES[name], rel=2e-4)
+    # Muon now takes the one head's three projections apart, and so goes on a little differently.
+    assert losses == pytest.approx(LOSSES[name], rel=1e-2 if name == "attention" else 2e-4)

@@ -98,8 +98,8 @@ def overlap_among(
     if not (duplicates := sum(key in known for key in held_out)):
         return None
     return (
-        f"Overlap: {duplicates:,} of {len(held_out):,} held-out {unit} are also in the training data, "
-        "which flatters the score."
+        f"Overlap: {duplicates:,} of {len(held_out):,} held-out {unit} are also in the training "
+        "data, which flatters the score."
     )
 
 

@@ -6,7 +6,7 @@ import gguf
 
 from seqlab.data.tokenizer import EOS_ID, FIRST_LEARNED
 from seqlab.exports import lfm2
-from seqlab.models.hybrid import TAPS
+from seqlab.models.hybrid import KERNEL_SIZE
 from seqlab.models.positions import BASE
 from seqlab.tasks.generate.model import Generator
 
@@ -23,7 +23,7 @@ def write(model: Generator, path: Path) -> None:
     file.add_head_count(shape.heads)
     # A layer with no key heads is a convolution.
     file.add_head_count_kv([shape.heads * attends for attends in lfm2.attends(model.module)])
-    file.add_shortconv_l_cache(TAPS)
+    file.add_shortconv_l_cache(KERNEL_SIZE)
     file.add_layer_norm_rms_eps(lfm2.EPSILON)
     file.add_rope_freq_base(BASE)
     _add_tokenizer(file, model)

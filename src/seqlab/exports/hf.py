@@ -10,7 +10,7 @@ from tokenizers.processors import TemplateProcessing
 from seqlab.config import Sampling
 from seqlab.data.tokenizer import EOS_ID, EOS_TOKEN
 from seqlab.exports import lfm2
-from seqlab.models.hybrid import TAPS
+from seqlab.models.hybrid import KERNEL_SIZE
 from seqlab.models.positions import BASE
 from seqlab.tasks.generate.model import Generator
 
@@ -34,7 +34,7 @@ def write(model: Generator, folder: Path) -> None:
         "rope_parameters": {"rope_type": "default", "rope_theta": float(BASE)},
         "rope_theta": float(BASE),  # where transformers 4 looks for it
         "norm_eps": lfm2.EPSILON,
-        "conv_L_cache": TAPS,
+        "conv_L_cache": KERNEL_SIZE,
         "conv_bias": False,
         "tie_word_embeddings": False,
     }

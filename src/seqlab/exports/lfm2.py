@@ -15,7 +15,7 @@ EPSILON = 1e-5  # nn.LayerNorm's
 
 def attends(network: LanguageModel) -> list[bool]:
     """For each layer, whether its mixer is attention."""
-    return [not isinstance(block.mixer, ShortConv) for block in network.backbone.blocks]  # type: ignore[union-attr]
+    return [not isinstance(block.attn, ShortConv) for block in network.backbone.blocks]  # type: ignore[union-attr]
 
 
 @torch.no_grad()
@@ -29,13 +29,13 @@ def weights(network: LanguageModel) -> dict[str, Tensor]:
         "lm_head": network.logits(torch.eye(shape.width)).T,
     }
     for i, block in enumerate(network.backbone.blocks):  # type: ignore[arg-type]
-        mixer, feedforward = block.mixer, block.feedforward
+        mixer, mlp = block.attn, block.mlp
         layer = {
             "operator_norm": ones,
             "ffn_norm": ones,
-            "feed_forward.w1": feedforward.gate.weight,
-            "feed_forward.w3": feedforward.up.weight,
-            "feed_forward.w2": _centred(feedforward.out.weight, 0),
+            "feed_forward.w1": mlp.gate.weight,
+            "feed_forward.w3": mlp.up.weight,
+            "feed_forward.w2": _centred(mlp.out.weight, 0),
         }
         if isinstance(mixer, ShortConv):
             layer["conv.in_proj"] = mixer.project.weight

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seqlab.models.recurrent import Cells
+from seqlab.models.recurrent import Cell, RNNLayer
 
 OPSET = 18
-GATES = {"RNN_TANH": [0], "GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}  # PyTorch's, in ONNX's order
+GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}  # PyTorch's, in ONNX's order
 
 
 def trace(
@@ -45,22 +45,22 @@ class _Call(nn.Module):
         self.network, self.call = copy.deepcopy(network).cpu(), call
         for parent in list(self.network.modules()):
             for name, child in parent.named_children():
-                if isinstance(child, Cells):
-                    setattr(parent, name, _CellsOperator(child.rnn))
+                if isinstance(child, RNNLayer):
+                    setattr(parent, name, _RNNOperator(child.cell))
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.call(self.network, *inputs)
 
 
-class _CellsOperator(nn.Module):
-    """`Cells` as ONNX's own RNN, GRU or LSTM. Tracing its loop would fix the length."""
+class _RNNOperator(nn.Module):
+    """An `RNNLayer` as ONNX's own RNN, GRU or LSTM. Tracing its loop would fix the length."""
 
-    def __init__(self, rnn: nn.RNNBase) -> None:
+    def __init__(self, cell: Cell) -> None:
         super().__init__()
-        self.operator, self.hidden = rnn.mode.partition("_")[0], rnn.hidden_size
+        self.operator, self.hidden = cell.kind, cell.hidden
         w, u, *biases = (
-            weight.unflatten(0, (-1, self.hidden))[GATES[rnn.mode]].flatten(0, 1)[None]
-            for weight in rnn.parameters()
+            weight.unflatten(0, (-1, self.hidden))[GATES[cell.kind]].flatten(0, 1)[None]
+            for weight in cell.parameters()
         )
         self.w, self.u, self.bias = map(nn.Parameter, (w, u, torch.cat(biases, dim=1)))
 

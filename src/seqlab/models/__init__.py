@@ -1,19 +1,19 @@
-"""Backbones, by the name that `--model` takes."""
+"""Backbones, by name."""
 
 import re
 
 from seqlab.errors import SeqlabError
-from seqlab.models import hybrid, ladder, recurrent, tcn, transformer
+from seqlab.models import gpt, hybrid, recurrent, tcn, transformer
 from seqlab.models.base import Backbone
 from seqlab.plan import Shape
 
 BACKBONES: dict[str, type[Backbone]] = {
-    "bigram": ladder.Bigram,
-    "attention": ladder.OneHead,
-    "multihead": ladder.MultiHead,
-    "feedforward": ladder.WithFeedForward,
-    "block": ladder.OneBlock,
-    "gpt": ladder.GPT,
+    "bigram": gpt.Bigram,
+    "attention": gpt.OneHead,
+    "multihead": gpt.MultiHead,
+    "feedforward": gpt.WithFeedForward,
+    "block": gpt.OneBlock,
+    "gpt": gpt.GPT,
     "rnn": recurrent.RNN,
     "gru": recurrent.GRU,
     "lstm": recurrent.LSTM,
@@ -26,7 +26,7 @@ BUILT_IN = tuple(BACKBONES)
 
 def register(name: str, backbone: type[Backbone]) -> None:
     """Make a subclass of `Backbone` available as `model=name`, to train, compare and load."""
-    name = name.lower()  # as --model is
+    name = name.lower()
     if name in BUILT_IN:
         raise SeqlabError(f"{name!r} is one of seqlab's own models. Choose another name.")
     if not re.fullmatch(r"[\w-]+", name):

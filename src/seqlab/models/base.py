@@ -5,10 +5,12 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
+from seqlab.models.kv_cache import KVCache
 from seqlab.plan import Shape
 
 State = Any
-"""What a backbone remembers between calls: batch-first tensors, in any nest of lists and tuples."""
+"""What a backbone remembers between calls: batch-first tensors or a `KVCache`, in any nest of
+lists and tuples."""
 
 
 class Memory(NamedTuple):
@@ -64,6 +66,8 @@ def select(state: State, rows: Tensor) -> State:
     """The state of the given batch rows, to reorder beams or drop finished samples."""
     if isinstance(state, Tensor):
         return state.index_select(0, rows)
+    if isinstance(state, KVCache):
+        return state.select(rows)
     if isinstance(state, list | tuple):
         return tuple(select(part, rows) for part in state)
     return state

@@ -17,13 +17,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqlab.models.attention import SelfAttention
+from seqlab.kernels.convolution import depthwise_conv
 from seqlab.models.base import Capabilities, State
-from seqlab.models.layers import SwiGLU, pad_for_convolution
-from seqlab.models.stack import Block, Stack
+from seqlab.models.gpt import Block, MultiHeadAttention, Stack, split_heads
+from seqlab.models.padding import pad_for_convolution
+from seqlab.models.positions import Rotary
 from seqlab.plan import Shape
 
-TAPS = 3
+KERNEL_SIZE = 3
 
 
 class ShortConv(nn.Module):
@@ -33,18 +34,42 @@ class ShortConv(nn.Module):
         super().__init__()
         self.causal = shape.causal
         self.project = nn.Linear(shape.width, 3 * shape.width, bias=False)
-        self.kernel = nn.Parameter(torch.empty(shape.width, TAPS).uniform_(-1, 1) * TAPS**-0.5)
+        kernel = torch.empty(shape.width, KERNEL_SIZE).uniform_(-1, 1) * KERNEL_SIZE**-0.5
+        self.kernel = nn.Parameter(kernel)
         self.out = nn.Linear(shape.width, shape.width, bias=False)
 
     def forward(self, x: Tensor, state: State, mask: Tensor | None) -> tuple[Tensor, State]:
-        b, c, h = self.project(x).chunk(3, dim=-1)
-        h, state = pad_for_convolution(b * h, TAPS - 1, self.causal, state, mask)
-        if x.size(1) == 1:  # when decoding, the convolution is a single dot product
+        b, c, h = self.project(x).chunk(3, dim=-1)  # each (batch, time, width)
+        h, state = pad_for_convolution(b * h, KERNEL_SIZE - 1, self.causal, state, mask)
+        if x.size(1) == 1:  # at one position, the convolution is a weighted sum of three
             return self.out(c * (h * self.kernel.T).sum(1, keepdim=True)), state
-        # As an image one pixel high, `h` is already channels-last: the layout CPUs convolve best.
-        image = h[:, None].permute(0, 3, 1, 2)  # (batch, width, 1, time)
-        image = F.conv2d(image, self.kernel[:, None, None], groups=h.size(-1))
-        return self.out(c * image[:, :, 0].mT), state
+        return self.out(c * depthwise_conv(h, self.kernel)), state
+
+
+class RotaryAttention(MultiHeadAttention):
+    """Queries and keys are normalised, which bounds the scores and so allows a high learning rate,
+    and are then rotated by their position."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape, out=nn.Linear(shape.width, shape.width, bias=False))
+        self.rotary = Rotary(shape.width // shape.heads, shape.context)
+
+    def project(self, x: Tensor, start: int) -> tuple[Tensor, ...]:
+        qk, v = split_heads(self.qkv(x), 3 * self.heads).split([2 * self.heads, self.heads], dim=1)
+        return *self.rotary(F.layer_norm(qk, qk.shape[-1:]), start).chunk(2, dim=1), v
+
+
+class SwiGLU(nn.Module):
+    """A feed-forward layer in which one projection gates another (Shazeer 2020)."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.gate = nn.Linear(shape.width, shape.hidden, bias=False)
+        self.up = nn.Linear(shape.width, shape.hidden, bias=False)
+        self.out = nn.Linear(shape.hidden, shape.width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.out(F.silu(self.gate(x)) * self.up(x))
 
 
 class Hybrid(Stack):
@@ -54,12 +79,8 @@ class Hybrid(Stack):
 
     def __init__(self, shape: Shape) -> None:
         norm = partial(nn.LayerNorm, elementwise_affine=False)
-
-        def mixer(layer: int) -> nn.Module:
-            if layer % 2 == 0:
-                return ShortConv(shape)
-            out = nn.Linear(shape.width, shape.width, bias=False)
-            return SelfAttention(shape, out=out, rotary=True)
-
-        blocks = (Block(shape, mixer(i), SwiGLU(shape), norm=norm) for i in range(shape.layers))
+        mixers = (
+            RotaryAttention(shape) if i % 2 else ShortConv(shape) for i in range(shape.layers)
+        )
+        blocks = [Block(shape, mixer, SwiGLU(shape), norm) for mixer in mixers]
         super().__init__(shape, blocks, norm=norm(shape.width))

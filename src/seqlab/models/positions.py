@@ -1,4 +1,4 @@
-"""Three ways to tell attention, which sees a set, where each token stands."""
+"""Two ways to tell attention where each token stands, with nothing to learn."""
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +12,6 @@ def angles(context: int, width: int) -> Tensor:
     """(context, width / 2): clock hands that turn with position, each slower than the last."""
     speeds = BASE ** -(torch.arange(0, width, 2) / width)
     return torch.arange(context)[:, None] * speeds
-
-
-class Learned(nn.Embedding):
-    """Add a trained vector for each position (Radford et al. 2018)."""
-
-    def forward(self, x: Tensor, start: int = 0) -> Tensor:
-        return x + self.weight[start : start + x.size(1)].to(x.dtype)
 
 
 class Sinusoidal(nn.Module):
@@ -45,7 +38,9 @@ class Rotary(nn.Module):
     def __init__(self, head_width: int, context: int) -> None:
         super().__init__()
         if head_width % 2:
-            raise SeqlabError(f"--width / --heads must be even for this model, not {head_width}.")
+            raise SeqlabError(
+                f"The width of each head must be even for this model, not {head_width}."
+            )
         turn = angles(context, head_width)
         self.register_buffer("cos", torch.cat([turn.cos(), turn.cos()], -1), persistent=False)
         self.register_buffer("sin", torch.cat([-turn.sin(), turn.sin()], -1), persistent=False)

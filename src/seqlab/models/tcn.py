@@ -3,7 +3,7 @@
     conv(x)[t] = Σₖ Wₖ x[t - k·dilation]
     block(x)   = x + conv(ReLU(conv(norm(x))))
 
-With three taps, n blocks see 4·(2ⁿ - 1) positions back. Bai, Kolter and Koltun 2018, "An
+With a kernel of three, n blocks see 4·(2ⁿ - 1) positions back. Bai, Kolter and Koltun 2018, "An
 Empirical Evaluation of Generic Convolutional and Recurrent Networks for Sequence Modeling"; the
 paper normalises weights where this normalises activations.
 """
@@ -12,13 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from seqlab.kernels.dropout import Dropout
 from seqlab.models.base import Capabilities, Memory, State
-from seqlab.models.dropout import Dropout
-from seqlab.models.layers import pad_for_convolution
-from seqlab.models.stack import Stack
+from seqlab.models.gpt import Stack
+from seqlab.models.padding import pad_for_convolution
 from seqlab.plan import Shape
 
-TAPS = 3
+KERNEL_SIZE = 3
 DOUBLINGS = 8  # then dilation starts again at 1, so that a deep stack's state stays small
 
 
@@ -29,10 +29,10 @@ class DilatedConv(nn.Module):
         super().__init__()
         self.causal = shape.causal
         self.dilation = dilation
-        self.linear = nn.Linear(TAPS * shape.width, shape.width)
+        self.linear = nn.Linear(KERNEL_SIZE * shape.width, shape.width)
 
     def forward(self, x: Tensor, state: State, mask: Tensor | None) -> tuple[Tensor, State]:
-        time, reach = x.size(1), (TAPS - 1) * self.dilation
+        time, reach = x.size(1), (KERNEL_SIZE - 1) * self.dilation
         x, state = pad_for_convolution(x, reach, self.causal, state, mask)
         shifted = [x[:, start : start + time] for start in range(0, reach + 1, self.dilation)]
         return self.linear(torch.cat(shifted, dim=-1)), state

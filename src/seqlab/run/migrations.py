@@ -4,13 +4,14 @@ Formats 1 and 2 differ only in fields that have defaults. Each step leaves a fil
 in the present form as it is, so a migration that was cut short on disk can be done again.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 
-from seqlab.run.folder import CHECKPOINT, MANIFEST, Snapshot
+from seqlab.run.folder import CHECKPOINT, MANIFEST, WEIGHTS, Snapshot
 from seqlab.run.manifest import FORMAT
 
 Json = dict[str, Any]
@@ -21,6 +22,24 @@ PLAN_NAMES = {
     "balanced": "normuon",
     "families": "subword_lr",
 }
+MODULE_NAMES = {
+    "mixer": "attn",
+    "attention": "attn",
+    "around_mixer.norm": "norm1",
+    "cross": "cross_attn",
+    "around_cross.norm": "cross_norm",
+    "feedforward": "mlp",
+    "then": "mlp",
+    "around_feedforward.norm": "norm2",
+    "rnn": "cell",
+    "onward": "left_to_right",
+    "backward": "right_to_left",
+}
+RENAMED_MODELS = (
+    "attention", "multihead", "feedforward", "block", "gpt", "rnn", "gru", "lstm", "transformer",
+    "hybrid",
+)  # fmt: skip
+"""A user's own backbone keeps its names."""
 
 
 def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None) -> bool:
@@ -33,11 +52,16 @@ def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None)
         return False
     with run.reading(MANIFEST):
         run.write_json(MANIFEST, _manifest(old))
+    model = old["plan"]["shape"]["model"]
+    if run.has(WEIGHTS):
+        weights, notes = run.read_tensors(WEIGHTS)
+        run.write_tensors(WEIGHTS, _with_split_head(_with_new_names(weights, model), model), notes)
     if build and run.has(CHECKPOINT):
         network, (tensors, history) = build(run), run.read_tensors(CHECKPOINT)
         with run.reading(CHECKPOINT):
+            tensors = _with_new_names(tensors, model)
             tensors = _with_named_optimizer(tensors, network, old["plan"]["optimization"])
-        run.write_tensors(CHECKPOINT, tensors, history)
+        run.write_tensors(CHECKPOINT, _with_split_head(tensors, model), history)
     return True
 
 
@@ -67,6 +91,25 @@ def _renamed(fields: Json) -> Json:
     return {PLAN_NAMES.get(name, name): value for name, value in fields.items()}
 
 
+def _with_new_names(tensors: dict[str, Tensor], model: str) -> dict[str, Tensor]:
+    def renamed(name: str) -> str:
+        for old, new in MODULE_NAMES.items():
+            name = name.replace(f".{old}.", f".{new}.")
+        return name.removesuffix("_l0")
+
+    return {renamed(n): t for n, t in tensors.items()} if model in RENAMED_MODELS else tensors
+
+
+def _with_split_head(tensors: dict[str, Tensor], model: str) -> dict[str, Tensor]:
+    """The one head of the `attention` model had its three projections in one matrix."""
+    for name in [name for name in tensors if model == "attention" and ".qkv." in name]:
+        whole = tensors.pop(name)
+        for i, part in enumerate(("query", "key", "value")):
+            third = whole.chunk(3)[i] if whole.ndim else whole  # a step count is for all three
+            tensors[name.replace("qkv", part)] = third.clone()
+    return tensors
+
+
 def _with_named_optimizer(
     tensors: dict[str, Tensor], network: nn.Module, settings: Json
 ) -> dict[str, Tensor]:
@@ -78,7 +121,11 @@ def _with_named_optimizer(
     state = iter([tensors.pop(f"optimizer.{i}") for i in range(len(numbered))])
     embeddings = {f"{n}.weight" for n, m in network.named_modules() if isinstance(m, nn.Embedding)}
     by_shape, by_lr = defaultdict(list), defaultdict(list)
-    for name, _ in network.named_parameters():
+    saved = (
+        name if f"now.{name}" in tensors else re.sub("query|key|value", "qkv", name)
+        for name, _ in network.named_parameters()
+    )
+    for name in dict.fromkeys(saved):
         shape = tensors[f"now.{name}"].shape
         is_matrix = len(shape) == 2 and min(shape) >= 8
         if name in embeddings:

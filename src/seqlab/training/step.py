@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from seqlab.console import say
 from seqlab.errors import SeqlabError
-from seqlab.models.dropout import on_rows
+from seqlab.kernels.dropout import on_rows
 from seqlab.plan import Plan
 from seqlab.training.device import Hardware, is_out_of_memory
 from seqlab.training.distributed import Distributed

@@ -8,11 +8,12 @@ import time
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from seqlab.config import Settings
 from seqlab.console import say
 from seqlab.errors import SeqlabError
+from seqlab.models.recurrent import Cell
 from seqlab.training.device import Hardware
 from seqlab.training.distributed import Distributed
 from seqlab.training.step import Steppable, Stepper
@@ -65,7 +66,7 @@ def choose_device(task: Movable, cpu: Hardware, gpu: Hardware, *, is_named: bool
 
 
 def _is_large(task: Steppable) -> bool:
-    if any(isinstance(module, nn.RNNBase) for module in task.network.modules()):
+    if any(isinstance(module, Cell) for module in task.network.modules()):
         return False  # their positions go one at a time (pytorch#123148)
     size = sum(parameter.numel() for parameter in task.network.parameters())
     return size * task.plan.batch * task.plan.shape.context >= MIN_STEP_WORK

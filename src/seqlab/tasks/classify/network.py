@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from seqlab import models
 from seqlab.data.batches import PAD_ID, Rows, by_length, fitted, rounded
 from seqlab.data.tokenizer import EOS_ID, Tokenizer
-from seqlab.models.dropout import Dropout
-from seqlab.models.tokens import Embedding, shrink_embeddings
+from seqlab.kernels.dropout import Dropout
+from seqlab.models.embedding import Embedding, shrink_embeddings
 from seqlab.plan import Plan
 
 MAX_TOKENS = 16_384  # of one text, to bound the memory of a step

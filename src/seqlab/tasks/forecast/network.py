@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqlab import models
-from seqlab.models.dropout import Dropout
+from seqlab.kernels.dropout import Dropout
 from seqlab.plan import Plan
 
 LINEAR = "linear"

@@ -8,7 +8,8 @@ import torch
 from seqlab.config import Sampling
 from seqlab.decoding.sampling import unnormalized_probs
 from seqlab.errors import SeqlabError
-from seqlab.models.attention import SelfAttention, attention_maps
+from seqlab.models.attention_maps import attention_maps
+from seqlab.models.gpt import Attention
 from seqlab.tasks.generate.sampler import Sampler
 from seqlab.tasks.generate.windows import Windows, encode, usual_windows
 
@@ -70,5 +71,5 @@ def read(sampler: Sampler, text: str) -> Reading:
 
 def _attending_layers(backbone: torch.nn.Module, count: int) -> list[int]:
     blocks = enumerate(getattr(backbone, "blocks", []), 1)
-    layers = [i for i, block in blocks for m in block.modules() if isinstance(m, SelfAttention)]
+    layers = [i for i, block in blocks for m in block.modules() if isinstance(m, Attention)]
     return layers if len(layers) == count else list(range(1, count + 1))  # a user's own backbone

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqlab import models
 from seqlab.data.batches import PAD_ID
 from seqlab.models.base import State
-from seqlab.models.tokens import Embedding, TokenHead, shrink_embeddings
+from seqlab.models.embedding import Embedding, TokenHead, shrink_embeddings
 from seqlab.plan import Plan
 
 UNSEEN = 1e-7  # the chance given to each token that the network has no weights for

@@ -17,7 +17,8 @@ from seqlab.data.split import DedupRule
 from seqlab.data.text import batches, line_batches
 from seqlab.data.tokenizer import EOS_ID
 from seqlab.errors import SeqlabError
-from seqlab.models.attention import CrossAttention, attention_maps
+from seqlab.models.attention_maps import attention_maps
+from seqlab.models.gpt import CrossAttention
 from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, example_tokens
 from seqlab.tasks.translate.data import (
     Columns,

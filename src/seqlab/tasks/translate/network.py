@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqlab import models
 from seqlab.data.batches import PAD_ID
 from seqlab.models.base import Memory, State
-from seqlab.models.tokens import Embedding, TokenHead, shrink_embeddings
+from seqlab.models.embedding import Embedding, TokenHead, shrink_embeddings
 from seqlab.plan import Plan
 
 

@@ -1,13 +1,12 @@
-"""The two ends of a text model: tokens to vectors, and vectors to the odds of a token."""
+"""A head and its loss in one, so that the logits never leave the CPU's cache."""
 
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from seqlab.data.batches import PAD_ID, rounded
-from seqlab.models.dropout import Dropout
 
 LOGITS_AT_ONCE = 1 << 22  # 8 MB in bf16, which stays in a CPU's last cache between passes
 
@@ -16,47 +15,6 @@ def working_precision(x: Tensor) -> Tensor:
     """`x` in autocast's precision, so that the layers between matrix products use it too."""
     kind = x.device.type
     return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
-
-
-class Embedding(nn.Embedding):
-    """A vector for each token. In training, a share of the tokens can be blanked."""
-
-    def __init__(self, vocabulary: int, width: int, blank: float = 0.0) -> None:
-        super().__init__(vocabulary, width)
-        self.blank = Dropout(blank)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        x = working_precision(F.embedding(tokens.clamp(min=0), self.weight))
-        if self.training and self.blank.p:
-            x = x * (self.blank(x.new_ones(*tokens.shape, 1)) > 0)
-        return x
-
-
-class TokenHead(nn.Linear):
-    """Scores each token. `tied` times a token's embedding is added to its row, so that a rare
-    word's input and output can learn from each other (after Press and Wolf 2017)."""
-
-    def __init__(self, width: int, vocabulary: int, bias: bool = True, tied: float = 0.0) -> None:
-        super().__init__(width, vocabulary, bias)
-        self.tied = tied
-
-    def forward(self, x: Tensor, embedding: Embedding) -> Tensor:  # type: ignore[override]
-        return F.linear(x, self._matrix(embedding), self.bias)
-
-    def loss(
-        self, x: Tensor, embedding: Embedding, targets: Tensor, smoothing: float = 0.0
-    ) -> Tensor:
-        return linear_cross_entropy(x, self._matrix(embedding), self.bias, targets, smoothing)
-
-    def _matrix(self, embedding: Embedding) -> Tensor:
-        return self.weight.add(embedding.weight, alpha=self.tied) if self.tied else self.weight
-
-
-def shrink_embeddings(network: nn.Module, scale: float = 0.3) -> None:
-    """Start embeddings small, so that a short run can outweigh their random beginnings."""
-    for module in network.modules():
-        if isinstance(module, nn.Embedding):
-            module.weight.data *= scale
 
 
 def linear_cross_entropy(

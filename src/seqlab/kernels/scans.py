@@ -1,16 +1,53 @@
-"""Backpropagation through time for the tanh and GRU cells, by hand.
+"""A recurrent cell over a whole sequence.
 
-PyTorch has a fused CPU kernel for the LSTM only. For the other two, autograd records a dozen
-small operations at every position and forms a weight gradient at each. Here a position costs one
+PyTorch has fused kernels for all three cells on a GPU, but on a CPU only for the LSTM. For the
+other two, autograd would record a dozen small operations at every position and form a weight
+gradient at each. Backpropagation through time is therefore written by hand: a position costs one
 matrix product each way, and all else is done once for the whole sequence.
 
-Tensors are time-first in this file, so that each position is contiguous. `inputs` is W x + b.
+Within those two, tensors are time-first, so that each position is contiguous. `inputs` is W x + b.
 """
 
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+CellKind = Literal["RNN", "GRU", "LSTM"]
+CellState = tuple[Tensor, ...]
+"""(h,) or (h, c), each (batch, hidden)."""
+
+
+def scan(
+    kind: CellKind, x: Tensor, state: CellState, weights: Sequence[Tensor]
+) -> tuple[Tensor, CellState]:
+    """h at each position of (batch, time, width), and the last state."""
+    if kind == "LSTM" or not x.is_cpu:
+        return _fused(kind, x, state, weights)
+    w, u, w_bias, u_bias = (weight.to(x.dtype) for weight in weights)
+    inputs = F.linear(x.transpose(0, 1).contiguous(), w, w_bias)
+    by_hand = GRUScan if kind == "GRU" else TanhScan
+    h = by_hand.apply(inputs, state[0], u, u_bias).transpose(0, 1).contiguous()
+    return h, (h[:, -1],)
+
+
+def _fused(
+    kind: CellKind, x: Tensor, state: CellState, weights: Sequence[Tensor]
+) -> tuple[Tensor, CellState]:
+    """The operators behind `nn.RNN`, `nn.GRU` and `nn.LSTM`."""
+    operator: Any = {"RNN": torch.rnn_tanh, "GRU": torch.gru, "LSTM": torch.lstm}[kind]
+    first = [part[None].contiguous() for part in state]
+    # cuDNN warns that it has to copy the weights together, which for one small layer is nothing.
+    with warnings.catch_warnings(action="ignore") if x.is_cuda else nullcontext():
+        h, *last = operator(
+            x, first if kind == "LSTM" else first[0], weights, has_biases=True, num_layers=1,
+            dropout=0.0, train=torch.is_grad_enabled(), bidirectional=False, batch_first=True,
+        )  # fmt: skip
+    return h, tuple(part[0] for part in last)
 
 
 class TanhScan(torch.autograd.Function):

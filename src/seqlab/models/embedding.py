@@ -1,0 +1,48 @@
+"""The two ends of a text model: tokens to vectors, and vectors to the logits of a token."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from seqlab.kernels.cross_entropy import linear_cross_entropy, working_precision
+from seqlab.kernels.dropout import Dropout
+
+
+class Embedding(nn.Embedding):
+    """A vector for each token. In training, a share of the tokens can be zeroed."""
+
+    def __init__(self, vocabulary: int, width: int, dropout: float = 0.0) -> None:
+        super().__init__(vocabulary, width)
+        self.token_dropout = Dropout(dropout)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        x = working_precision(F.embedding(tokens.clamp(min=0), self.weight))
+        if self.training and self.token_dropout.p:
+            x = x * (self.token_dropout(x.new_ones(*tokens.shape, 1)) > 0)
+        return x
+
+
+class TokenHead(nn.Linear):
+    """Scores each token. `tied` times a token's embedding is added to its row, so that a rare
+    word's input and output can learn from each other (after Press and Wolf 2017)."""
+
+    def __init__(self, width: int, vocabulary: int, bias: bool = True, tied: float = 0.0) -> None:
+        super().__init__(width, vocabulary, bias)
+        self.tied = tied
+
+    def forward(self, x: Tensor, embedding: Embedding) -> Tensor:  # type: ignore[override]
+        return F.linear(x, self._matrix(embedding), self.bias)
+
+    def loss(
+        self, x: Tensor, embedding: Embedding, targets: Tensor, smoothing: float = 0.0
+    ) -> Tensor:
+        return linear_cross_entropy(x, self._matrix(embedding), self.bias, targets, smoothing)
+
+    def _matrix(self, embedding: Embedding) -> Tensor:
+        return self.weight.add(embedding.weight, alpha=self.tied) if self.tied else self.weight
+
+
+def shrink_embeddings(network: nn.Module, scale: float = 0.3) -> None:
+    """Start embeddings small, so that a short run can outweigh their random beginnings."""
+    for module in network.modules():
+        if isinstance(module, nn.Embedding):
+            module.weight.data *= scale
