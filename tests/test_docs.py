@@ -1,6 +1,7 @@
 """The docs' examples run, on small files and for a few steps; and their links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -13,6 +14,7 @@ from seqlab.cli.commands import app
 from seqlab.tasks import pipeline
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+LADDERS = sorted(ROOT.glob("docs/ladder*.md"))
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -63,8 +65,7 @@ def test_the_examples_run(page, workplace, cli):
             outcome = cli(*shlex.split(command, comments=True)[1:], stdin=piped)
             assert outcome.code == 0 and (outcome.out or "--out" in line), f"{line}\n{outcome.err}"
 
-    # The ladder's blocks are equations.
-    code = "\n".join(blocks(page, "python")) if page.name != "ladder.md" else ""
+    code = "" if page in LADDERS else "\n".join(blocks(page, "python"))
     for made in ("runs", "book-hf"):
         shutil.rmtree(made, ignore_errors=True)
     prepare(code)
@@ -90,13 +91,38 @@ def test_the_reference_has_every_command_flag_and_name(cli):
     assert all(f"`{name}" in reference for name in seqlab.__all__)
 
 
-def test_the_readmes_have_the_same_commands_and_figures():
-    english, chinese = (ROOT / name for name in ("README.md", "README.zh.md"))
-
+@pytest.mark.parametrize("name", ["README", "docs/ladder"])
+def test_the_translations_have_the_same_code_and_figures(name):
     def essentials(page):
-        commands = [
-            line.partition("#")[0].strip() for line in "".join(blocks(page, "sh")).splitlines()
-        ]
+        lines = "".join(blocks(page, "sh")).splitlines()
+        commands = [line.partition("#")[0].strip() for line in lines]
         return commands, sorted(re.findall(r"\d+\.\d+", page.read_text("utf-8")))
 
-    assert essentials(english) == essentials(chinese)
+    assert essentials(ROOT / f"{name}.md") == essentials(ROOT / f"{name}.zh.md")
+
+
+@pytest.mark.parametrize("page", LADDERS, ids=lambda page: page.name)
+def test_the_ladders_snippets_are_the_sources_lines(page):
+    def squeezed(text):
+        return " ".join(text.split())
+
+    files = (ROOT / "src/seqlab/models").glob("*.py")
+    source = squeezed("".join(file.read_text("utf-8") for file in files))
+    snippets = [part for block in blocks(page, "python") for part in block.split("\n...\n")]
+    snippets += re.findall(r"\| `([^`]* = [^`]*)` \|", page.read_text("utf-8"))
+    assert len(snippets) == 14
+    assert [snippet for snippet in snippets if squeezed(snippet) not in source] == []
+
+
+@pytest.mark.parametrize("model", ["gpt", "gru"])
+def test_the_plain_training_loop_learns(model, book, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["train_loop.py", str(book), model, "150"])
+    runpy.run_path(str(ROOT / "examples/train_loop.py"))
+    score, sample = capsys.readouterr().out.split("\n", 1)
+    assert float(score.removeprefix("val_loss ")) < 1.3 and len(sample) == 202
+
+
+def test_the_paths_in_the_architecture_exist():
+    paths = re.findall(r"`([\w*/]+(?:/|\.py))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    homes = [ROOT, ROOT / "src/seqlab", ROOT / "src/seqlab/tasks/classify"]
+    assert paths and [p for p in paths if not any(list(home.glob(p)) for home in homes)] == []
