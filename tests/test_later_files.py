@@ -41,6 +41,16 @@ def test_the_decimal_mark_and_the_order_of_dates(train, write):
     assert str(forecast["date"][0].date()) == "2022-08-11" and 1500 < forecast["forecast"][0] < 1800
 
 
+def test_a_column_in_another_letter_case_is_the_same_series(train, write):
+    first = table(DAYS, [i % 7 + i % 5 for i in range(200)])
+    later = table(pd.date_range("2022-07-20", periods=40), [3 * (i % 7) for i in range(40)])
+    clean, upper = write("clean.csv", later), write("upper.csv", later.upper())
+    model = train(first)
+    pd.testing.assert_frame_equal(model.forecast(upper), model.forecast(clean))
+    assert model.evaluate(upper) == model.evaluate(clean)
+    assert train(first, val=upper).evaluate() == train(first, val=clean).evaluate()
+
+
 @pytest.mark.parametrize("flags", [{}, {"decimal": "comma", "date_order": "dmy"}], ids=str)
 def test_a_later_file_that_shows_its_own_spelling_is_read_by_it(train, write, flags):
     model = train(table(DAYS, [f"1,{i % 7}" for i in range(200)]), **flags)

@@ -79,6 +79,8 @@ def read_panel(
     for note in found.describe():
         ctx.note(note)
     rows = pd.DataFrame(numbers, index=pd.MultiIndex.from_arrays([ids, times]))
+    if like:  # the model knows each series by the name that its first file gave it
+        rows = rows.rename(columns={table.find(name): name for name in options.target})
 
     grid = np.unique(times)
     if options.freq:
