@@ -41,7 +41,7 @@ def test_the_three_commands(cli, book):
     scores = json.loads(cli("eval", "runs/book", "--json").out)
     assert scores["bits_per_char"] == pytest.approx(scores["nats_per_char"] / math.log(2))
     assert f"{scores['nats_per_char']:.4f}" in cli("eval", "runs/book").out
-    assert cli("train", book, "--steps", 1).out == "runs/book-2\n"
+    assert cli("train", book, "--steps", 1).out == f"runs{os.sep}book-2\n"
 
 
 def test_training_with_no_data_uses_the_python_reference(cli):
