@@ -13,7 +13,8 @@ DedupRule = Literal["meaning", "alphanumeric"]
 """What near-duplicates must share. A run keeps the rule that split it; a new one gets the first."""
 
 _OPERATORS = "#%&*/@"  # which Unicode counts as punctuation
-_NUMBER = re.compile(r"[-.]?\d(?:\W*\d)*")
+# As [-.]?\d(\W*\d)*, but starting with a set, which `re` searches for several times as fast.
+_NUMBER = re.compile(r"[-.\d](?:(?<=\d)|\d)(?:\W*\d)*")
 
 
 def dedup_keys(texts: Sequence[str], rule: DedupRule = "meaning") -> list[str]:
@@ -21,17 +22,17 @@ def dedup_keys(texts: Sequence[str], rule: DedupRule = "meaning") -> list[str]:
     symbols and whatever stands within a number are none of those."""
     if not texts:
         return []
-    joined = "\0".join(texts).casefold()
+    folded = [text.casefold() for text in texts]
     if rule == "meaning":
-        joined = unicodedata.normalize("NFC", joined).replace("−", "-")
+        folded = [unicodedata.normalize("NFC", text).replace("−", "-") for text in folded]
     # Most of what goes is ASCII, which `translate` removes far faster than a pattern would.
     signs = bytes(code for code in range(1, 128) if _is_ignored(chr(code), rule))
-    bare = joined.encode().translate(None, signs).decode()
-    if not bare.isascii() and (rest := [c for c in set(bare) - {"\0"} if _is_ignored(c, rule)]):
-        bare = re.sub(f"[{''.join(sorted(rest))}]+", "", bare)
-    keys = bare.split("\0")
-    if rule == "meaning" and re.search(r"\d", bare):
-        keys = list(map(_with_numbers, keys, joined.split("\0")))
+    keys = "\0".join(folded).encode().translate(None, signs).decode().split("\0")
+    others = set("".join(key for key in keys if not key.isascii()))
+    if rest := "".join(sorted(c for c in others if _is_ignored(c, rule))):
+        keys = [key if key.isascii() else re.sub(f"[{rest}]+", "", key) for key in keys]
+    if rule == "meaning":
+        keys = list(map(_with_numbers, keys, folded))
     return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
 
 

@@ -25,9 +25,8 @@ from seqlab.training.step import Batch
 
 PROBE_TOKENS = 1500  # for each second of the allowance
 MIN_TEST_SOURCES = 100
-VERDICT_SLOWDOWN = (
-    12  # translating a source, against validating on it: 8 to 15 on Multi30k, CMUdict
-)
+# Translating a source, against validating on it: 8 to 15 on Multi30k and CMUdict.
+VERDICT_SLOWDOWN = 12
 
 
 @dataclass(frozen=True, kw_only=True)
