@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqlab import SeqlabError
-from seqlab.data.tables.table import Table
+from seqlab.data.sources import ReadContext
+from seqlab.data.tables.frame import Frame
 from seqlab.data.timeseries.numbers import decimal_marks, read_numbers
 
 DAYS = pd.date_range("2021-01-25", periods=40)
@@ -136,9 +137,9 @@ def test_what_is_unclear_is_named_and_a_flag_settles_it(read, lines, message, op
 )
 def test_numbers_come_back_in_any_convention(cents, marks):
     cells = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
-    table = Table("t", ["x"], [[cell] for cell in cells], list(range(len(cells))), ";")
+    table = Frame("t", pd.DataFrame({"x": cells}), ";")
     mark = decimal_marks(table, ["x"], None, {})["x"]
-    assert read_numbers(table, "x", mark, ()).tolist() == [n / 100 for n in cents]
+    assert read_numbers(table, "x", mark, (), ReadContext()).tolist() == [n / 100 for n in cents]
 
 
 def test_a_missing_value_code_is_not_data(read, capsys):

@@ -11,7 +11,7 @@ from seqlab.errors import SeqlabError
 
 NOT_TEXT = {
     ".jpg", ".jpeg", ".png", ".gif", ".webp", ".ico", ".pdf", ".doc", ".docx", ".epub", ".xlsx",
-    ".zip", ".mp3", ".mp4", ".wav", ".mid", ".pyc", ".so", ".db", ".lnk",
+    ".xls", ".ods", ".zip", ".mp3", ".mp4", ".wav", ".mid", ".pyc", ".so", ".db", ".lnk",
 }  # fmt: skip
 HIDDEN = re.compile(
     r"(?is)\..*|~\$.*|.*[:\uf03a]Zone\.Identifier|desktop\.ini|(eh)?thumbs\.db|\$RECYCLE\.BIN"

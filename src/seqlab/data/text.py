@@ -20,7 +20,8 @@ MAX_BYTES = 512 << 20
 MAX_STREAMED_BYTES = 8 << 30
 MAX_LINE = 64 << 20  # characters, in a table or in texts to classify or translate
 BLOCK = 8192  # characters
-TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx"}
+WORKBOOKS = {".xlsx", ".xls", ".ods"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", *WORKBOOKS}
 
 
 def suffix(path: Path) -> str:

@@ -70,6 +70,13 @@ def _manifest(old: Json) -> Json:
     settings, meta = old["settings"], dict(old["facts"])
     meta |= meta.pop("limits", {})
     meta["dedup"] = meta.pop("twins", "alphanumeric")
+    options = dict(settings)
+    if settings["task"] == "forecast":  # it read one id column, no known inputs and no zero gaps
+        for chosen in (options, meta["columns"]):
+            chosen["id"] = [chosen["id"]] if chosen["id"] else []
+        is_total = settings["aggregate"] in ("sum", "count")
+        options |= {"known": ["none"], "gaps": "zero" if is_total else "carry"}
+        meta["columns"]["known"] = []
     plan = _renamed(old["plan"]) | {"optimization": _renamed(old["plan"]["optimization"])}
 
     def places(names: list[str]) -> list[str | None]:
@@ -81,7 +88,7 @@ def _manifest(old: Json) -> Json:
         "val": places(settings["val"]),
         "fingerprint": old["fingerprint"],
         "settings": settings,  # of these two, each takes only the fields that are its own
-        "options": settings,
+        "options": options,
         "plan": plan,
         "meta": meta,
     }

@@ -1,4 +1,4 @@
-"""The raw rows of a CSV, TSV, JSON Lines or xlsx file, as strings with their line numbers."""
+"""The raw rows of a CSV, TSV, JSON Lines or workbook file, as strings with their line numbers."""
 
 import csv
 import datetime
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqlab.data.sources import ReadContext
-from seqlab.data.text import MAX_LINE, MAX_STREAMED_BYTES, stream_lines, suffix
+from seqlab.data.text import MAX_LINE, MAX_STREAMED_BYTES, WORKBOOKS, stream_lines, suffix
 from seqlab.errors import SeqlabError
 
 SEPARATORS = "\t;,|"  # rarest in ordinary text first, which settles ties
@@ -31,12 +31,13 @@ class Cells(NamedTuple):
 def read_cells(path: Path, ctx: ReadContext, expected: Collection[str], limit: int | None) -> Cells:
     """`expected` are column names, in lower case. `limit` is in bytes."""
     kind = suffix(path)
-    if kind == ".xlsx":
-        from seqlab.data.tables.workbook import read_sheet  # openpyxl is slow to import
+    if kind in WORKBOOKS:
+        from seqlab.data.tables import workbook  # openpyxl is slow to import
 
-        values = read_sheet(path, ctx, expected, limit or MAX_STREAMED_BYTES)
+        read = workbook.read_xlsx if kind == ".xlsx" else workbook.read_xls_or_ods
+        values = read(path, ctx, expected, limit or MAX_STREAMED_BYTES)
         return Cells(enumerate(([*map(_as_text, row)] for row in values), 1))
-    if kind in (".xls", ".ods", ".numbers"):
+    if kind == ".numbers":
         raise SeqlabError(
             f"{path} is in a format that seqlab does not read. Save it as .xlsx or .csv."
         )

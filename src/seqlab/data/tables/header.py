@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import compress, zip_longest
+from itertools import compress, pairwise, zip_longest
 from statistics import median_low
+
+from seqlab.data.timeseries.spellings import looks_like_a_date
 
 MAX_ROWS_ABOVE = 12
 NUMBER_OR_DATE = re.compile(
@@ -12,8 +14,10 @@ NUMBER_OR_DATE = re.compile(
 )
 MISSING = {
     "", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "missing",
-    "?", "-", "--", "—", ".", "..",
+    "?", "-", "--", "—", ".", "..", "...", "…", ":",
 }  # fmt: skip
+MIN_TIMELINE = 8
+NUMBERED = re.compile(r"(\D{0,12})(\d{1,9})(?:\.0|年| ?\[YR\d+\])?")
 NAME = re.compile(r"[^.!?。！？，]{0,40}")
 USUAL_NAMES = {
     "id", "text", "label", "class", "category", "sentence", "review", "content", "message",
@@ -30,6 +34,9 @@ def find_header(rows: Sequence[list[str]], names: Collection[str]) -> tuple[int 
 
     `names` are columns that the caller expects, in lower case.
     """
+    for i, row in enumerate(rows[:MAX_ROWS_ABOVE]):
+        if timeline(row) and not any(map(timeline, rows[i + 1 : i + 3])):
+            return i, i + 1
     profile = _Profile(rows, names)
     candidates: list[int] = []
     start = 0
@@ -49,6 +56,21 @@ def find_header(rows: Sequence[list[str]], names: Collection[str]) -> tuple[int 
         return profile.is_surely_header(row), len(set(row) - {""}), profile.familiarity(row), i
 
     return max(candidates, key=merit, default=None), start
+
+
+def timeline(row: Sequence[str]) -> list[int]:
+    """The places in a row where periods follow one another: dates, or numbers that count, such as
+    1995, 1996 or d_1, d_2. It is empty unless they make up most of the row."""
+    places = [i for i, cell in enumerate(row) if looks_like_a_date(cell)]
+    if len({row[i] for i in places}) < MIN_TIMELINE:
+        numbered = {i: found for i, cell in enumerate(row) if (found := NUMBERED.fullmatch(cell))}
+        prefixes = Counter(found[1] for found in numbered.values())
+        places = [i for i, found in numbered.items() if 2 * prefixes[found[1]] > len(numbered)]
+        steps = Counter(int(numbered[j][2]) - int(numbered[i][2]) for i, j in pairwise(places))
+        step, count = max(steps.items(), key=lambda item: item[1], default=(0, 0))
+        if abs(step) not in (1, 2, 5, 10) or count < 0.8 * steps.total():
+            return []
+    return places if len(places) >= max(MIN_TIMELINE, _filled(row) / 2) else []
 
 
 class _Profile:
@@ -102,7 +124,7 @@ class _Profile:
         return [bool(NUMBER_OR_DATE.fullmatch(cell)) for cell in cells]
 
 
-def _filled(row: list[str]) -> int:
+def _filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 

@@ -1,7 +1,8 @@
 """The one table reader: named columns of strings, from a file as people really save it."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice, zip_longest
@@ -15,12 +16,40 @@ from seqlab.data.tables.header import find_header
 from seqlab.errors import NeedsFlag, SeqlabError
 
 SAMPLE = 1000  # rows from which the layout is worked out
+SAMPLED_CELLS, MIN_SAMPLE = 200_000, 24  # fewer rows, where they are very long
+
+
+class NamedColumns(ABC):
+    """Columns without a header are named 1, 2, 3..."""
+
+    name: str
+    names: list[str]
+
+    @abstractmethod
+    def first_row(self) -> list[str]: ...
+
+    def find(self, wanted: str) -> str | None:
+        """The column with this name in any letter case, or else with this number."""
+        if wanted in self.names:
+            return wanted
+        by_number = {str(i): name for i, name in enumerate(self.names, 1)}
+        by_name = {name.casefold(): name for name in reversed(self.names)}
+        return (by_number | by_name).get(wanted.strip().casefold())
+
+    def column(self, wanted: str, flag: str) -> str:
+        if (found := self.find(wanted)) is None:
+            raise self.unclear(f"has no column {wanted!r}", flag)
+        return found
+
+    def unclear(self, problem: str, flags: str) -> SeqlabError:
+        """An error that lists the columns, and the flags that choose among them."""
+        cells = islice(zip(self.names, self.first_row(), strict=True), 40)
+        choices = "\n".join(f"  {name}: {shorten(cell, 40)}" for name, cell in cells)
+        return NeedsFlag(f"{self.name} {problem}.", f"Choose with {flags} from:\n{choices}")
 
 
 @dataclass(frozen=True)
-class Table:
-    """Columns without a header are named 1, 2, 3..."""
-
+class Table(NamedColumns):
     name: str
     names: list[str]
     rows: list[list[str]]
@@ -35,37 +64,12 @@ class Table:
     def _columns(self) -> list[list[str]]:
         return [[row[i] for row in self.rows] for i in range(len(self.names))]
 
-    def without(self, rows: Iterable[int]) -> "Table":
-        if not (dropped := set(rows)):
-            return self
-        kept = [i for i in range(len(self.rows)) if i not in dropped]
-        return replace(self, rows=[self.rows[i] for i in kept], lines=[self.lines[i] for i in kept])
-
-    def find(self, wanted: str) -> str | None:
-        """The column with this name in any letter case, or else with this number."""
-        if wanted in self.names:
-            return wanted
-        by_number = {str(i): name for i, name in enumerate(self.names, 1)}
-        by_name = {name.casefold(): name for name in reversed(self.names)}
-        return (by_number | by_name).get(wanted.strip().casefold())
+    def first_row(self) -> list[str]:
+        return self.rows[0] if self.rows else [""] * len(self.names)
 
     def free(self, taken: Collection[str | None]) -> list[str]:
         """The columns that hold something and are not among those taken."""
         return [name for name in self.names if name not in taken and any(self[name])]
-
-    def column(self, wanted: str, flag: str) -> str:
-        if (found := self.find(wanted)) is None:
-            raise self.unclear(f"has no column {wanted!r}", flag)
-        return found
-
-    def unclear(self, problem: str, flags: str) -> SeqlabError:
-        """An error that lists the columns, and the flags that choose among them."""
-        first = self.rows[0] if self.rows else [""] * len(self.names)
-        listed = [
-            f"  {name}: {shorten(cell, 40)}" for name, cell in zip(self.names, first, strict=True)
-        ]
-        choices = "\n".join(listed[:40])
-        return NeedsFlag(f"{self.name} {problem}.", f"Choose with {flags} from:\n{choices}")
 
 
 def read_table(path: Path, ctx: ReadContext, expected: Iterable[str | None] = ()) -> Table:
@@ -82,18 +86,20 @@ def read_parts(
     expected: Iterable[str | None],
     size: int | None,
     keep_blanks: bool = False,
-) -> Iterator[Table]:
+    limit: int | None = None,
+) -> Generator[Table, None, None]:
     """The table, `size` rows at a time. `keep_blanks` takes an empty row of a table with one
-    column for an empty cell."""
+    column for an empty cell. `limit` is in bytes, for parts that will be held together."""
     names = {name.casefold() for name in expected if name and not name.isdigit()}
-    limit = None if size else text.MAX_BYTES  # parts are not held together
+    limit = limit if size else text.MAX_BYTES
     if limit:
         text.check_size([path], limit)
     cells = read_cells(path, ctx, names, limit)
     ahead: list[Row] = []
-    head = list(islice(filter(_is_filled, _remembering(cells.rows, ahead)), SAMPLE))
-    if not head:
+    filled = filter(_is_filled, _remembering(cells.rows, ahead))
+    if not (head := list(islice(filled, MIN_SAMPLE))):
         raise SeqlabError(f"{path} is empty.")
+    head += islice(filled, max(0, min(SAMPLE, SAMPLED_CELLS // len(head[-1][1])) - MIN_SAMPLE))
     rows: Iterator[Row] = chain(ahead, cells.rows)
     if _is_one_column(head, cells.separator, names):
         head, rows = [*_joined(head)], _joined(rows)
@@ -103,7 +109,9 @@ def read_parts(
     if skipped := [line for i, (line, _) in enumerate(head[:start]) if i != at]:
         ctx.note(f"{path}: skipped {on_lines(skipped)} above the data.")
     header = None if at is None else trimmed[at]
-    layout = _Layout(str(path), header, trimmed[start:], cells.separator)
+    layout = _Layout(str(path), header, trimmed[start:], cells.separator, names)
+    if layout.side_notes:
+        ctx.note(f"{path}: left out notes beside the data, from column {layout.side_notes + 1} on.")
     if start:
         rows = (row for row in rows if row[0] > head[start - 1][0])
     tidy = layout.tidy(
@@ -140,10 +148,16 @@ class _Layout:
     """Which cells of a row belong to the table, and what to do with any others."""
 
     def __init__(
-        self, file: str, header: list[str] | None, body: list[list[str]], separator: str | None
+        self,
+        file: str,
+        header: list[str] | None,
+        body: list[list[str]],
+        separator: str | None,
+        expected: Collection[str],
     ) -> None:
         self.file, self.separator = file, separator or ","
-        self.width = _width(header, body)
+        self.side_notes = _side_notes(header or [], body, expected)
+        self.width = self.side_notes or _width(header, body)
         self.header = _padded(header or [], self.width)
         columns = list(zip_longest(self.header, *body, fillvalue=""))[: self.width]
         is_text = [_is_text(column[1:]) for column in columns]
@@ -158,15 +172,16 @@ class _Layout:
         self.blanks = sorted({*range(self.width)} - {*self.kept, *self.spills})
         # Cells past the last column can only be its own if no other column holds text.
         self.last_owns_extra = is_text[-1] and not any(is_text[:-1])
-        self.names: list[str] = []
+        names: dict[str, None] = {}
         for number, i in enumerate(self.kept, 1):
             name = " ".join(self.header[i].split()) or str(number)
-            self.names.append(f"{name} ({number})" if name in self.names else name)
+            names[f"{name} ({number})" if name in names else name] = None
+        self.names = list(names)
 
     def tidy(self, rows: Iterable[Row], ctx: ReadContext) -> Iterator[Row]:
         width, rejoined, left_out = self.width, [], []
         for line, row in rows:
-            if len(row) > width and (end := _end(row)) > width:
+            if len(row) > width and not self.side_notes and (end := _end(row)) > width:
                 if not self.last_owns_extra:
                     raise SeqlabError(
                         f"{self.file}, line {line}: {end} cells, but the table has {width} "
@@ -187,12 +202,23 @@ class _Layout:
         if left_out:
             ctx.note(
                 f"{self.file}: left out a column with no name, which is empty in the first "
-                f"{SAMPLE:,} rows but not on {on_lines(left_out)}. Give it a name to use it."
+                f"rows but not on {on_lines(left_out)}. Give it a name to use it."
             )
         if rejoined:
             ctx.note(
                 f"{self.file}: rejoined text that spilt into unnamed columns: {on_lines(rejoined)}."
             )
+
+
+def _side_notes(header: list[str], body: list[list[str]], expected: Collection[str]) -> int:
+    """The empty column beyond which a spreadsheet has only a few cells filled; or 0."""
+    counts = [sum(map(bool, cells)) for cells in zip_longest(header, *body, fillvalue="")]
+    last_full = max((i for i, count in enumerate(counts) if 2 * count > len(body)), default=None)
+    if last_full is None or 0 not in counts[last_full:]:
+        return 0
+    gap = counts.index(0, last_full)
+    is_wanted = any(name.casefold() in expected for name in header[gap:])
+    return gap if len(header) > gap and any(counts[gap:]) and not is_wanted else 0
 
 
 def _width(header: list[str] | None, body: list[list[str]]) -> int:

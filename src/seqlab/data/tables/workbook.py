@@ -1,14 +1,15 @@
-"""The rows of an xlsx workbook, as the person who saved it saw them."""
+"""The rows of a workbook, as the person who saved it saw them."""
 
 import re
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+import python_calamine as calamine
 
 from seqlab.data.sources import ReadContext
 from seqlab.data.text import too_large
@@ -18,14 +19,13 @@ FORMULA = re.compile(rb"<(\w+:)?f[ />]")
 ROWS_COMPARED = 50  # of each sheet, to choose among them
 
 
-def read_sheet(
+def read_xlsx(
     path: Path, ctx: ReadContext, expected: Collection[str], limit: int
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[Sequence[Any]]:
     """The values in the sheet that holds the data. `expected` are column names, in lower case."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > limit:
-                raise too_large(f"{path}, once unpacked,", limit)
+            _check_size(archive, path, limit)
             sheets = (name for name in archive.namelist() if "worksheets/" in name)
             has_formulas = any(FORMULA.search(archive.read(name)) for name in sheets)
             books = (name for name in archive.namelist() if name.endswith("workbook.xml"))
@@ -34,25 +34,53 @@ def read_sheet(
     except (zipfile.BadZipFile, KeyError, OSError) as error:
         raise SeqlabError(f"Cannot read {path} as an xlsx workbook: {error}.") from None
     with closing(book):
-        sheet = _choose_sheet(book, expected)
-        if len(book.worksheets) > 1:
-            ctx.note(
-                f"Reading the sheet {sheet.title!r} of {path}, which has {len(book.worksheets)}."
-            )
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs record them wrongly, which would hide rows
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        sheet = max(visible or book.worksheets, key=lambda sheet: _merit(sheet.values, expected))
+        _say_which(sheet.title, len(book.worksheets), path, ctx)
         yield from _computed(sheet, path, is_stale) if has_formulas else sheet.values
 
 
-def _choose_sheet(book: Any, expected: Collection[str]) -> Any:
-    """The one with the expected columns; or, as covers and notes are short, the first long one."""
-    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+def read_xls_or_ods(
+    path: Path, ctx: ReadContext, expected: Collection[str], limit: int
+) -> Iterator[Sequence[Any]]:
+    """As `read_xlsx`. These formats store each formula's value with it."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                _check_size(archive, path, limit)
+        with calamine.load_workbook(path) as book:
+            sheets = book.sheets_metadata
+            visible = [s for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
+            values = {
+                sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                for sheet in visible or sheets
+            }
+    except (calamine.CalamineError, zipfile.BadZipFile, OSError) as error:
+        raise SeqlabError(
+            f"Cannot read {path} as a workbook: {error}. Save it as .xlsx or .csv."
+        ) from None
+    name = max(values, key=lambda name: _merit(values[name], expected))
+    _say_which(name, len(sheets), path, ctx)
+    yield from values[name]
 
-    def merit(sheet: Any) -> tuple[int, int]:
-        sheet.reset_dimensions()  # some programs record them wrongly, which would hide rows
-        rows = list(islice(sheet.values, ROWS_COMPARED))
-        found = ({str(cell).strip().casefold() for cell in row} & {*expected} for row in rows)
-        return max(map(len, found), default=0) == len(expected), sum(map(any, rows))
 
-    return max(visible or book.worksheets, key=merit)
+def _check_size(archive: zipfile.ZipFile, path: Path, limit: int) -> None:
+    if sum(member.file_size for member in archive.infolist()) > limit:
+        raise too_large(f"{path}, once unpacked,", limit)
+
+
+def _merit(values: Iterable[Sequence[Any]], expected: Collection[str]) -> tuple[int, int]:
+    """The sheet with the expected columns is best; or, as covers are short, a long one."""
+    rows = list(islice(values, ROWS_COMPARED))
+    found = ({str(cell).strip().casefold() for cell in row} & {*expected} for row in rows)
+    return max(map(len, found), default=0) == len(expected), sum(map(any, rows))
+
+
+def _say_which(sheet: str, count: int, path: Path, ctx: ReadContext) -> None:
+    if count > 1:
+        ctx.note(f"Reading the sheet {sheet!r} of {path}, which has {count}.")
 
 
 def _computed(sheet: Any, path: Path, is_stale: bool) -> Iterator[tuple[Any, ...]]:

@@ -7,24 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from seqlab.data.timeseries.spellings import MONTHS
 from seqlab.errors import NeedsFlag
 
 NOT_A_DATE = np.iinfo(np.int64).min
 DAY = 86_400
 ZONE = r"(?<=\d)\s*(Z|UTC|GMT|[+-]\d\d:?\d\d|[+-]\d\d)$"
 CLOCK = r"(?:[ T,]+(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?))?"
-MONTHS = {
-    "jan": 1, "feb": 2, "mar": 3, "apr": 4, "may": 5, "jun": 6,
-    "jul": 7, "aug": 8, "sep": 9, "oct": 10, "nov": 11, "dec": 12,
-}  # fmt: skip
-MONTH = rf"(?i)(?<![a-z])({'|'.join(MONTHS)})(r?uary|ch|il|e|y|ust|t|t?ember|ober)?(?![a-z])"
-THOUSANDS = r"\d{1,3}(\.\d{3})+(,\d+)?"
 YEAR = r"((?:1[6-9]|2[01])\d\d)"
-SHAPE = (
-    r"\d+[./-] ?\d+[./-] ?\d+"
-    r"|^\d{4}([/-]\d\d?$|[ /-]?[QWM]\d|\s*年)"
-    r"|^\d\d?[/-]\d{4}$|^Q\d.?\d{4}$"
-)
 # Applied in order, these bring every spelling to three parts.
 REWRITES: list[tuple[str, Any]] = [
     (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b[.,]?\s*", ""),  # Monday, ...
@@ -55,6 +45,10 @@ class Dates(NamedTuple):
     order: str | None = None
     """dmy, mdy or ymd, where the spelling left that open."""
 
+    def take(self, codes: np.ndarray) -> "Dates":
+        offsets = None if self.offsets is None else self.offsets[codes]
+        return Dates(self.seconds[codes], offsets, self.order)
+
 
 class DateOrder(NamedTuple):
     given: str | None = None
@@ -63,11 +57,10 @@ class DateOrder(NamedTuple):
 
 
 def read_dates(cells: list[str], order: DateOrder, name: str) -> Dates:
-    """With no order given, the one that fits the whole column is taken."""
-    codes, distinct = pd.factorize(pd.Series(cells, dtype=object))
-    text, offsets = pd.Series(distinct, dtype=object), None
+    """With no order given, the one that fits all the cells is taken."""
+    text, offsets = pd.Series(cells, dtype=object), None
     if _some(text, r":\d\d[.\d]*" + ZONE):
-        offsets = text.str.extract(ZONE)[0].map(_offset).to_numpy(np.int64)[codes]
+        offsets = text.str.extract(ZONE)[0].map(_offset).to_numpy(np.int64)
         text = text.str.replace(ZONE, "", regex=True)
     for pattern, replacement in REWRITES:
         if _some(text, pattern):
@@ -78,19 +71,7 @@ def read_dates(cells: list[str], order: DateOrder, name: str) -> Dates:
     chosen = None
     if not is_iso.all():
         seconds[~is_iso], chosen = _ThreeParts(text[~is_iso]).seconds(order, name)
-    return Dates(seconds[codes], offsets, chosen)
-
-
-def looks_like_dates(cells: list[str]) -> bool:
-    """By shape alone. A bare number is not enough: it may be a value."""
-    sample = [cell for cell in cells[:: 1 + len(cells) // 200] if cell]
-    return sum(map(looks_like_a_date, sample)) > 0.6 * len(sample)
-
-
-def looks_like_a_date(cell: str) -> bool:
-    if len(cell) > 50 or re.fullmatch(THOUSANDS, cell):
-        return False
-    return bool(re.search(SHAPE, cell) or (re.search(MONTH, cell) and re.search(r"\d\d", cell)))
+    return Dates(seconds, offsets, chosen)
 
 
 class _ThreeParts:

@@ -14,6 +14,7 @@ from seqlab.data.tables.table import Table, on_lines, read_table
 from seqlab.data.text import (
     MAX_BYTES,
     TABLE_SUFFIXES,
+    WORKBOOKS,
     check_size,
     read_texts,
     split_lines,
@@ -88,7 +89,7 @@ class Reader:
         return examples.take([row for row, text in enumerate(texts) if text])
 
     def _from_files(self, paths: list[Path]) -> Labelled:
-        found = find_files(paths, self.ctx, keep={".xlsx"})
+        found = find_files(paths, self.ctx, keep=WORKBOOKS)
         files = [file for file in found if file in paths or not _is_readme(file)]
         if len(files) > 1:
             check_size(files, MAX_BYTES)

@@ -1,8 +1,7 @@
 """A table, read as series on one regular calendar."""
 
 from dataclasses import replace
-from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,28 @@ import pandas as pd
 from seqlab.console import shorten
 from seqlab.data.datasets import locate
 from seqlab.data.sources import Inputs, ReadContext, Source
-from seqlab.data.tables.table import Table, on_lines, read_table
-from seqlab.data.timeseries.dates import DAY, NOT_A_DATE, DateOrder, Dates
-from seqlab.data.timeseries.numbers import check_magnitude, decimal_marks, is_numeric, read_numbers
+from seqlab.data.tables.frame import Frame, frame_of, read_frame
+from seqlab.data.tables.table import on_lines
+from seqlab.data.timeseries.dates import DAY, NOT_A_DATE, DateOrder
+from seqlab.data.timeseries.numbers import check_magnitude, decimal_marks, read_numbers
 from seqlab.errors import NeedsFlag, SeqlabError
-from seqlab.tasks.forecast import columns, tidy
-from seqlab.tasks.forecast.calendar import Calendar, infer_calendar
-from seqlab.tasks.forecast.options import ForecastOptions
+from seqlab.tasks.forecast import columns, grid, ids, known, layouts, tidy
+from seqlab.tasks.forecast.calendar import Calendar, infer_calendar, odd_times
+from seqlab.tasks.forecast.options import NONE, ForecastOptions
 from seqlab.tasks.forecast.panel import Conventions, Panel
+from seqlab.tasks.forecast.tidy import Rows
 
-MAX_VALUES = 30_000_000  # series times periods
 FOOTER = 5  # rows at the end that may be notes
 T = TypeVar("T")
+
+
+class Timing(NamedTuple):
+    """When each row is, if a column says."""
+
+    times: np.ndarray | None = None
+    dated: bool = False
+    order: str | None = None
+    utc_offset: int | None = None
 
 
 def read_all(inputs: Inputs, options: ForecastOptions, ctx: ReadContext) -> Panel:
@@ -46,9 +55,13 @@ def read_later(
     """Read a file with the columns, calendar and conventions that were found in an earlier one."""
     earlier = replace(earlier, date_order=options.date_order or earlier.date_order)
     if options.decimal:
-        earlier = replace(earlier, decimals=dict.fromkeys(chosen["target"], options.decimal))
+        numeric = [*chosen["target"], *chosen["known"]]
+        earlier = replace(earlier, decimals=dict.fromkeys(numeric, options.decimal))
     # Those flags spoke of the earlier file, so they now settle only what this one leaves open.
-    options = replace(options, date_order=None, decimal=None, **chosen)
+    found: dict[str, Any] = {"known": NONE, "gaps": options.gaps or earlier.gaps} | {
+        k: v for k, v in chosen.items() if v
+    }
+    options = replace(options, date_order=None, decimal=None, **found)
     return read_panel(sources, options, ctx, like, earlier)
 
 
@@ -60,136 +73,158 @@ def read_panel(
     earlier: Conventions | None = None,
 ) -> Panel:
     earlier = earlier or Conventions()
-    table, totals = columns.without_totals(_table(sources, options, ctx))
-    if totals:
-        ctx.note(f"Skipped a total on {on_lines(totals)}.")
-    date = columns.date_columns(table, options.date)
+    frame = _frame(sources, options, earlier, ctx)
+    frame, options, is_stacked = layouts.long_form(frame, options, earlier.is_stacked, ctx)
+    date = columns.date_columns(frame, options.date)
     order = DateOrder(options.date_order, earlier.date_order)
-    dates, dated = columns.times_of(
-        table, date, order, is_count=bool(like and like.unit == "count")
-    )
-    table, times, offset = _times(table, date, dates, options, ctx)
-    key = _series_column(table, times, date, options)
-    ids = table[key] if key else [""] * len(times)
-    if key and not date:  # each series' last row is the newest
-        before_last = pd.Series(ids).groupby(ids).cumcount(ascending=False).to_numpy()
-        times = 1 + before_last.max() - before_last
-    targets, numbers, found = _numbers(table, options, ctx, {*date, key}, earlier)
-    found = replace(found, date_order=dates.order)
+    frame, timing = _timing(frame, date, order, options, like, ctx) if date else (frame, Timing())
+    keys, names, rows = _series(frame, date, timing.times, options, ctx)
+
+    targets, inputs = known.targets_and_known(frame, rows, options, {*date, *keys})
+    if inputs and not options.known:
+        listed = shorten(", ".join(map(repr, inputs)))
+        ctx.note(
+            f"Known inputs, since they go on after the target: {listed} (--known none if not)."
+        )
+    # A model knows each column by the name that its first file gave it.
+    first_names = {frame.find(name): name for name in (*options.target, *options.known) if like}
+    rows, found = _with_numbers(frame, rows, targets, inputs, first_names, options, earlier, ctx)
+    found = replace(found, date_order=timing.order, is_stacked=is_stacked)
     for note in found.describe():
         ctx.note(note)
-    rows = pd.DataFrame(numbers, index=pd.MultiIndex.from_arrays([ids, times]))
-    if like:  # the model knows each series by the name that its first file gave it
-        rows = rows.rename(columns={table.find(name): name for name in options.target})
 
-    grid = np.unique(times)
-    if options.freq:
-        if not dated or not options.aggregate:
-            raise SeqlabError("--freq needs dates, and --aggregate: sum, mean, last or count.")
-        rows, grid = tidy.gathered(rows, options.freq, options.aggregate, ctx)
-    elif options.aggregate:
-        rows = rows.groupby(level=[0, 1], sort=False).agg(options.aggregate)
-    else:
-        rows = tidy.one_row_a_time(rows, table, dated, ctx)
-    calendar = replace(_calendar(grid, dated, like, table.name), utc_offset=offset)
-    panel = _laid_out(rows, calendar, grid, absent_is_zero=options.aggregate in ("sum", "count"))
-    chosen = {"date": date, "target": targets, "id": key}
-    return _trimmed(replace(panel, columns=chosen, conventions=found), ctx)
+    rows, times = tidy.one_row_a_period(rows, frame, timing.dated, options, ctx)
+    calendar = replace(
+        _calendar(times, timing.dated, like, frame.name), utc_offset=timing.utc_offset
+    )
+    del frame, timing  # a large table's memory is needed for the panel
+    panel, gaps = grid.laid_out(rows, names, calendar, times, options, ctx)
+    chosen = {"date": date, "target": targets, "id": keys, "known": inputs}
+    return replace(panel, columns=chosen, conventions=replace(found, gaps=gaps))
 
 
-def _table(sources: tuple[Source, ...], options: ForecastOptions, ctx: ReadContext) -> Table:
+def _frame(
+    sources: tuple[Source, ...], options: ForecastOptions, earlier: Conventions, ctx: ReadContext
+) -> Frame:
     if len(sources) != 1:
         raise SeqlabError("A forecast reads one table. Put several series in it, with --id.")
     if isinstance(source := sources[0], str):
-        expected = *options.date, *options.target, options.id
-        return read_table(locate(sources)[0], ctx, expected)
-    frame = pd.DataFrame(source.value)
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(allow_duplicates=True)
-    cells = frame.astype(str).mask(frame.isna(), "").to_numpy().tolist()
-    if not cells:
-        raise SeqlabError("The DataFrame has no rows.")
-    return Table(str(source), list(map(str, frame.columns)), cells, list(range(1, len(cells) + 1)))
+        expected = *options.date, *options.target, *options.id
+        may_be_comma = options.decimal == "comma" or "comma" in earlier.decimals.values()
+        frame = read_frame(locate(sources)[0], ctx, expected, parse_numbers=not may_be_comma)
+    else:
+        frame = frame_of(source)
+    if (totals := columns.totals(frame)).any():
+        ctx.note(f"Skipped a total on {on_lines(frame.lines[totals].tolist())}.")
+    return frame.without(totals)
 
 
-def _numbers(
-    table: Table,
+def _timing(
+    frame: Frame,
+    date: list[str],
+    order: DateOrder,
     options: ForecastOptions,
+    like: Calendar | None,
     ctx: ReadContext,
-    taken: set[str | None],
-    earlier: Conventions,
-) -> tuple[list[str], dict[str, np.ndarray], Conventions]:
-    """The columns to forecast, their values, and how those were written."""
-    if options.aggregate == "count" and not options.target:
-        return [], {"count": np.ones(len(table.rows))}, Conventions()
-    targets, numbers = columns.target_columns(table, options.target, taken), {}
-    marks = _by_own_names(table, earlier.decimals)
-    found = Conventions(decimals=decimal_marks(table, targets, options.decimal, marks))
-    earlier = Conventions(
-        missing_codes=_by_own_names(table, earlier.missing_codes),
-        ranges=_by_own_names(table, earlier.ranges),
-    )
-    for name in targets:
-        values = read_numbers(table, name, found.decimals.get(name, "point"), options.missing)
-        if codes := tidy.missing_codes(values, name, options, earlier, ctx):
-            found.missing_codes[name], values[np.isin(values, codes)] = codes, np.nan
-        if name in found.decimals and name in earlier.ranges:
-            check_magnitude(table, name, values, earlier.ranges[name])
-        if not np.isnan(values).all():
-            found.ranges[name] = [float(np.nanmin(values)), float(np.nanmax(values))]
-        numbers[name] = values
-    return targets, numbers, found
+) -> tuple[Frame, Timing]:
+    """With the table, less any footer and any rows that break the rhythm of the rest."""
+    dates, dated = columns.times_of(frame, date, order, like.unit if like else None)
+    if (undated := dates.seconds == NOT_A_DATE).any():
+        _check_footer(frame, date, undated)
+        ctx.note(f"Skipped {on_lines(frame.lines[undated].tolist())} below the data, with no date.")
+        frame, dates = frame.without(undated), dates.take(~undated)
+    times, offset = dates.seconds, None
+    # With daily data or totals, the local date is what counts; otherwise the true instant is.
+    if dates.offsets is not None and not options.freq and len(pd.unique(times % DAY)) > 1:
+        times, offset = times - dates.offsets, int(dates.offsets[times.argmax()])
+    distinct = np.sort(pd.unique(times))
+    if len(odd := distinct[odd_times(distinct, dated, is_gathered=bool(options.freq))]):
+        is_odd = np.isin(times, odd)
+        ctx.note(
+            f"Left out {on_lines(frame.lines[is_odd].unique().tolist())}: "
+            f"{shorten(', '.join(map(tidy.spelt, odd)), 60)} does not fit the other dates."
+        )
+        frame, times = frame.without(is_odd), times[~is_odd]
+    return frame, Timing(times, dated, dates.order, offset)
 
 
-def _by_own_names(table: Table, by_column: dict[str, T]) -> dict[str, T]:
-    """A later file may spell a column's name in another letter case."""
-    return {table.find(name) or name: value for name, value in by_column.items()}
-
-
-def _times(
-    table: Table, date: list[str], dates: Dates, options: ForecastOptions, ctx: ReadContext
-) -> tuple[Table, np.ndarray, int | None]:
-    """The table less any footer, each row's time, and the UTC offset to show them at."""
-    times, offsets = dates.seconds, dates.offsets
-    undated = np.flatnonzero(times == NOT_A_DATE)
-    last = np.flatnonzero(times != NOT_A_DATE).max(initial=-1)
-    for row in undated:
-        cell = " ".join(table.rows[row][table.names.index(name)] for name in date).strip()
-        if row < last or len(undated) > min(FOOTER, len(times) // 2) or cell[:1].isdigit():
+def _check_footer(frame: Frame, date: list[str], undated: np.ndarray) -> None:
+    last = np.flatnonzero(~undated).max(initial=-1)
+    for row in np.flatnonzero(undated):
+        cell = " ".join(cells[codes[row]] for codes, cells in map(frame.coded, date)).strip()
+        if row < last or undated.sum() > min(FOOTER, len(frame) // 2) or cell[:1].isdigit():
             raise NeedsFlag(
-                f"{table.name}, line {table.lines[row]}: {shorten(cell, 40)!r} in column "
+                f"{frame.name}, line {frame.lines[row]}: {shorten(cell, 40)!r} in column "
                 f"{date[0]!r} is not a date like the others.",
                 "Mend it, or choose with --date.",
             )
-    if len(undated):
-        ctx.note(
-            f"Skipped {on_lines([table.lines[row] for row in undated])} below the data, "
-            "with no date."
-        )
-    table, times = table.without(undated.tolist()), times[: last + 1]
-    # With daily data or totals, the local date is what counts; otherwise the true instant is.
-    if offsets is None or options.freq or len(np.unique(times % DAY)) == 1:
-        return table, times, None
-    return table, times - offsets[: last + 1], int(offsets[times.argmax()])
 
 
-def _series_column(
-    table: Table, times: np.ndarray, date: list[str], options: ForecastOptions
-) -> str | None:
-    """--id; or, where dates repeat, the one column of names that tells their rows apart."""
-    if options.id:
-        return table.column(options.id, "--id")
-    if options.aggregate or len(np.unique(times)) > 0.6 * len(times):
-        return None
-    found = [
-        name
-        for name in table.names
-        if name not in date
-        and not is_numeric(table[name])
-        and len(set(table[name])) <= len(times) / 8
-        and len(set(zip(table[name], times.tolist(), strict=True))) == len(times)
-    ]
-    return found[0] if len(found) == 1 else None
+def _series(
+    frame: Frame,
+    date: list[str],
+    times: np.ndarray | None,
+    options: ForecastOptions,
+    ctx: ReadContext,
+) -> tuple[list[str], list[str], Rows]:
+    """The id columns, the series' names, and each row's series and time."""
+    taken = {*date, *filter(None, map(frame.find, (*options.target, *options.known)))}
+    is_sought = options.id or not options.aggregate
+    keys = ids.id_columns(frame, times, taken, options.id) if is_sought else []
+    series, names = ids.series_of(frame, keys, times, ctx)
+    if times is None:
+        if not options.date and not options.id:
+            ids.refuse_unordered(frame, {*taken, *keys})
+        before_last = pd.Series(series).groupby(series).cumcount(ascending=False).to_numpy()
+        times = 1 + before_last.max() - before_last  # each series' last row is the newest
+    return keys, names, Rows(series, times, {}, {})
+
+
+def _with_numbers(
+    frame: Frame,
+    rows: Rows,
+    targets: list[str],
+    inputs: list[str],
+    first_names: dict[str | None, str],
+    options: ForecastOptions,
+    earlier: Conventions,
+    ctx: ReadContext,
+) -> tuple[Rows, Conventions]:
+    """The rows with their values, and how those were written."""
+    is_later = bool(first_names)
+    earlier = Conventions(
+        decimals=_by_own_names(frame, earlier.decimals),
+        missing_codes=_by_own_names(frame, earlier.missing_codes),
+        ranges=_by_own_names(frame, earlier.ranges),
+        categories=_by_own_names(frame, earlier.categories),
+    )
+    categories = earlier.categories if is_later else known.categories(frame, inputs)
+    numeric = [name for name in (*targets, *inputs) if name not in categories]
+    marks = decimal_marks(frame, numeric, options.decimal, earlier.decimals)
+    found, numbers = Conventions(decimals=marks, categories=categories), {}
+    for name in numeric:
+        values = read_numbers(frame, name, marks.get(name, "point"), options.missing, ctx)
+        if codes := tidy.missing_codes(values, name, options, earlier, ctx):
+            found.missing_codes[name], values[np.isin(values, codes)] = codes, np.nan
+        if name in marks and name in earlier.ranges:
+            check_magnitude(frame, name, values, earlier.ranges[name])
+        if not np.isnan(values).all():
+            found.ranges[name] = [float(np.nanmin(values)), float(np.nanmax(values))]
+        numbers[name] = values
+    rows.targets.update({first_names.get(name, name): numbers[name] for name in targets})
+    if not targets:
+        rows.targets["count"] = np.ones(len(frame))
+    for name in inputs:
+        if name in categories:
+            rows.known.update(known.one_hot(frame, name, categories[name]))
+        else:
+            rows.known[name] = numbers[name]
+    return rows, found
+
+
+def _by_own_names(frame: Frame, by_column: dict[str, T]) -> dict[str, T]:
+    """A later file may spell a column's name in another letter case."""
+    return {frame.find(name) or name: value for name, value in by_column.items()}
 
 
 def _calendar(times: np.ndarray, dated: bool, like: Calendar | None, name: str) -> Calendar:
@@ -204,7 +239,7 @@ def _calendar(times: np.ndarray, dated: bool, like: Calendar | None, name: str) 
         )
     if like is None:
         return calendar
-    if (calendar.unit, calendar.step) != (like.unit, like.step):
+    if (calendar.unit, calendar.step, len(calendar.days)) != (like.unit, like.step, len(like.days)):
         raise SeqlabError(
             f"{name} is {calendar}, but the model was trained on data that is {like}."
         )
@@ -212,43 +247,3 @@ def _calendar(times: np.ndarray, dated: bool, like: Calendar | None, name: str) 
     ticks = like.ticks(times)
     fits = calendar.anchor == like.anchor and np.isin(ticks, like.span(ticks[0], ticks[-1])).all()
     return like if fits else calendar
-
-
-def _laid_out(
-    rows: pd.DataFrame, calendar: Calendar, grid: np.ndarray, absent_is_zero: bool
-) -> Panel:
-    series, ids = pd.factorize(rows.index.get_level_values(0))
-    ticks = calendar.ticks(rows.index.get_level_values(1).to_numpy())
-    span, targets = calendar.span(*calendar.ticks(grid[[0, -1]])), list(rows.columns)
-    if len(ids) * len(targets) * len(span) > MAX_VALUES:
-        raise SeqlabError(
-            f"{len(ids) * len(targets):,} series of {len(span):,} periods are more than the "
-            f"{MAX_VALUES:,} values that seqlab takes. Choose fewer with --target, or a "
-            "longer --freq."
-        )
-    values = np.full((len(ids), len(targets), len(span)), 0.0 if absent_is_zero else np.nan)
-    values[series, :, np.searchsorted(span, ticks)] = rows.to_numpy(float)
-    if not any(ids):
-        names = targets
-    else:
-        names = [f"{key}/{name}" if len(targets) > 1 else key for key in ids for name in targets]
-    return Panel(names, values.reshape(len(names), -1), calendar, span, {})
-
-
-def _trimmed(panel: Panel, ctx: ReadContext) -> Panel:
-    """Without empty series, or the periods after the last value; and with its gaps reported."""
-    seen = ~np.isnan(panel.values)
-    if not seen.any():
-        raise SeqlabError("Every value in the columns to forecast is missing.")
-    kept, end = seen.any(1), np.flatnonzero(seen.any(0))[-1] + 1
-    if empty := ", ".join(compress(panel.names, ~kept)):
-        ctx.note(f"Left out, since they have no values: {shorten(empty)}")
-    gaps = (~seen & np.logical_or.accumulate(seen, axis=1))[:, :end]
-    if gaps.any():
-        first = panel.calendar.dates(panel.ticks[[gaps.any(0).argmax()]]).astype(str)[0]
-        ctx.note(
-            f"Gaps: {gaps.sum():,} values are missing, the first at {first}. Each is filled with "
-            "the value before it, and is never scored."
-        )
-    names = list(compress(panel.names, kept))
-    return replace(panel, names=names, values=panel.values[kept, :end], ticks=panel.ticks[:end])

@@ -8,13 +8,28 @@ from typing import Literal
 from seqlab.config import Options, option
 from seqlab.errors import SeqlabError
 
+NONE = "none"
+"""Given to --date, --id or --known, it turns off the search for such columns."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ForecastOptions(Options):
     horizon: int | None = option(None, "how many steps ahead. Default: follows from the frequency.")
     target: tuple[str, ...] = option((), "the columns to forecast.")
-    date: tuple[str, ...] = option((), "the column, or columns, of the date. Default: inferred.")
-    id: str | None = option(None, "the column that says which series a row belongs to.")
+    date: tuple[str, ...] = option(
+        (), "the column, or columns, of the date; or none. Default: inferred."
+    )
+    id: tuple[str, ...] = option(
+        (), "the columns that say which series a row belongs to; or none. Default: inferred."
+    )
+    known: tuple[str, ...] = option(
+        (),
+        "inputs whose future values are known; or none. Default: those that outlast the target.",
+    )
+    holidays: str | None = option(None, "a country's public holidays as inputs: US, CN, DE-BY...")
+    gaps: Literal["zero", "carry"] | None = option(
+        None, "what a period with no row means: nothing was sold, or nothing was measured."
+    )
     split: str | tuple[float, ...] | None = option(
         None, "TRAIN,VAL,TEST as row counts or fractions."
     )
@@ -40,6 +55,10 @@ class ForecastOptions(Options):
         self._require_counts("horizon season")
         if self.split is not None:
             object.__setattr__(self, "split", _parse_split(self.split))
+
+    @property
+    def known_columns(self) -> tuple[str, ...]:
+        return () if self.known == (NONE,) else self.known
 
 
 def _parse_split(split: str | Iterable[float]) -> tuple[float, ...]:

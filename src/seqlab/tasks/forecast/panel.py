@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,15 @@ class Conventions:
 
     date_order: str | None = None
     decimals: dict[str, str] = field(default_factory=dict)
-    """By column, as are the others."""
+    """By column, as are the next three."""
     missing_codes: dict[str, list[float]] = field(default_factory=dict)
     ranges: dict[str, list[float]] = field(default_factory=dict)
     """The least and greatest true values, between which nothing is a code."""
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    """Of the known columns that hold words."""
+    gaps: str | None = None
+    is_stacked: bool = False
+    """Whether it has so many columns of series that they are read as one."""
 
     def describe(self) -> list[str]:
         first = {"dmy": "day", "mdy": "month", "ymd": "year"}.get(str(self.date_order))
@@ -31,16 +37,19 @@ class Conventions:
         return notes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Panel:
     names: list[str]
     values: np.ndarray
     """(series, periods), with NaN where nothing was observed."""
+    known: np.ndarray
+    """(series, periods and any that follow them, inputs), likewise."""
+    known_names: list[str]
     calendar: Calendar
     ticks: np.ndarray
     """The calendar's number for each period."""
-    columns: dict[str, Any]
-    """The `date`, `target` and `id` settings that would read the same columns again."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The `date`, `target`, `id` and `known` options that would read the same columns again."""
     conventions: Conventions = field(default_factory=Conventions)
     appended: int = 0
     """How many of the last periods came from --val."""
@@ -48,32 +57,76 @@ class Panel:
     def __len__(self) -> int:
         return len(self.ticks)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        content = repr(self.names).encode() + self.values.tobytes() + self.ticks.tobytes()
-        return hashlib.sha256(content).hexdigest()
+        digest = hashlib.sha256(repr(self.names).encode())
+        for array in (self.values, self.ticks, self.known):
+            digest.update(np.ravel(array).data)
+        return digest.hexdigest()
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The period of each series' first value."""
+        return np.isnan(self.values).argmin(1)
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The period after each series' last value."""
+        return len(self) - np.isnan(self.values[:, ::-1]).argmin(1)
+
+    @cached_property
+    def future_rows(self) -> np.ndarray:
+        """For how many periods each series' known inputs go on after its last value."""
+        is_given = ~np.isnan(self.known).all(2)
+        last = is_given.shape[1] - is_given[:, ::-1].argmax(1)
+        return np.where(is_given.any(1), last - self.ends, 0).clip(min=0)
+
+    def has_ended(self, horizon: int) -> np.ndarray:
+        """A mask of the series that fell silent, over a horizon ago, while most others went on.
+        Where there is no usual end, each series simply has its own."""
+        counts = np.bincount(self.ends)
+        if self.calendar.unit == "count" or counts[-1] < counts.max():
+            return np.zeros(len(self.names), bool)
+        overlaps = self.ends > self.starts[self.ends == len(self)].min()
+        return overlaps & (self.ends + horizon < len(self))
+
+    def ticks_with(self, more: int) -> np.ndarray:
+        return np.append(
+            self.ticks, self.calendar.after(self.ticks[-1], more) if more else self.ticks[:0]
+        )
+
+    def date(self, period: int) -> str:
+        ticks = self.ticks_with(max(0, period + 1 - len(self)))
+        return self.calendar.dates(ticks[[period]]).astype(str)[0]
+
+    def take(self, series: np.ndarray) -> "Panel":
+        """`series` is a mask, or indices."""
+        names = np.array(self.names, object)[series].tolist()
+        return replace(self, names=names, values=self.values[series], known=self.known[series])
 
     def joined(self, later: "Panel") -> "Panel":
         """These series, continued by the same ones in `later`."""
-        ticks = later.ticks
-        if not self.columns["date"]:
-            ticks = ticks + self.ticks[-1]
-        if ticks[0] <= self.ticks[-1] or not set(self.names) & set(later.names):
+        ticks = later.ticks if self.columns["date"] else later.ticks + self.ticks[-1]
+        rows = pd.Index(self.names).get_indexer(later.names)
+        if ticks[0] <= self.ticks[-1] or (rows < 0).all():
             raise SeqlabError(
                 "--val must continue DATA: the same series, at later dates with no overlap."
             )
+        later, rows = later.take(rows >= 0), rows[rows >= 0, None]
         span = self.calendar.span(self.ticks[0], ticks[-1])
-        added = span[len(self) :]
-        frame = pd.DataFrame(later.values, later.names, ticks).reindex(self.names, columns=added)
-        values = np.hstack([self.values, frame.to_numpy()])
-        return replace(self, values=values, ticks=span, appended=len(added))
+        ahead = later.known.shape[1] - len(later)
+        places = np.append(np.searchsorted(span, ticks), len(span) + np.arange(ahead))
+        values = np.full((len(self.names), len(span)), np.nan)
+        known = np.full((len(values), len(span) + ahead, self.known.shape[2]), np.nan, np.float32)
+        values[:, : len(self)], known[:, : len(self)] = self.values, self.known[:, : len(self)]
+        values[rows, places[: len(later)]], known[rows, places] = later.values, later.known
+        return replace(self, values=values, known=known, ticks=span, appended=len(span) - len(self))
 
     def describe(self) -> str:
-        first, last = self.calendar.dates(self.ticks[[0, -1]]).astype(str)
-        by = f" by {self.columns['id']!r}" if self.columns["id"] else ""
-        dates = " + ".join(map(repr, self.columns["date"]))
+        ids, dates = (" + ".join(map(repr, self.columns[key])) for key in ("id", "date"))
         return (
-            f"Data: {len(self.names):,} series{by} ({shorten(', '.join(self.names), 60)}); "
-            f"{len(self):,} periods, {self.calendar}, from {first} to {last}"
+            f"Data: {len(self.names):,} series{f' by {ids}' if ids else ''} "
+            f"({shorten(', '.join(self.names[:60]), 60)}); {len(self):,} periods, {self.calendar}, "
+            f"from {self.date(0)} to {self.date(len(self) - 1)}"
             + (f" in column {dates}." if dates else ".")
         )
