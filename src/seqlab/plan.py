@@ -88,6 +88,8 @@ class Plan:
     """Probability that an input token's embedding is zeroed in training."""
     mixup: float = 0.0
     """Probability that a forecast's window is mixed with another, and perhaps negated."""
+    refit: float = 0.0
+    """The last share of the run, which goes on from the best weights with no rows held out."""
     label_smoothing: float = 0.0
     decoder_layers: int | None = None
     """A translator's, where they are not as many as its encoder's."""

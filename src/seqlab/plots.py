@@ -52,15 +52,13 @@ def learning_curves(curves: Mapping[str, Sequence[Mapping[str, float]]], path: P
 
 @matplotlib.rc_context(_style())
 def forecasts(history: Any, future: Any, title: str, path: Path) -> None:
-    """Each series' recent values and its forecast, from DataFrames."""
+    """Each series' recent values, by name, and its forecast, from a DataFrame."""
     names = list(future["series"].unique())
     shown = names[:MAX_PANELS]
     figure = Figure(figsize=(8, 1.6 + 1.7 * len(shown)), dpi=110, layout="constrained")
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise SeqlabError(f"--plot needs a name that ends in .png, .svg or .pdf, unlike {path}.")
-    for name, axes in zip(
-        shown, figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0], strict=True
-    ):
+    for name, axes in zip(shown, figure.subplots(len(shown), squeeze=False)[:, 0], strict=True):
         ahead = future[future["series"] == name]
         if name in history:
             axes.plot(history[name].dropna(), color="0.25", linewidth=1)

@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 import torch
 
+from seqlab.console import say
 from seqlab.errors import SeqlabError
 from seqlab.exports.tracing import trace
 from seqlab.run.folder import TOKENIZER
@@ -24,8 +25,12 @@ def write(model: AnyModel, path: Path) -> None:
             f"PyTorch cannot trace {model.plan.shape.model}: "
             f"{str(error.__cause__ or error).splitlines()[0]} All built-in models can be exported."
         ) from error
+    for name, default in graph.defaults.items():
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(default.numpy(), name))
     metadata = {"seqlab": json.dumps({"task": model.task, **graph.metadata})}
     if reads_text:
         metadata["tokenizer"] = model.tokenizer.to_json()
     onnx.helper.set_model_props(proto, metadata)
     path.write_bytes(proto.SerializeToString())
+    if graph.note:
+        say(graph.note)

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from seqlab.run.folder import CHECKPOINT, MANIFEST, WEIGHTS, Snapshot
+from seqlab.run.folder import CHECKPOINT, MANIFEST, OUTLOOK, RESULTS, TABLES, WEIGHTS, Snapshot
 from seqlab.run.manifest import FORMAT
 
 Json = dict[str, Any]
@@ -51,7 +52,9 @@ def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None)
     if old["seqlab_format"] == FORMAT:
         return False
     with run.reading(MANIFEST):
-        run.write_json(MANIFEST, _manifest(old))
+        is_forecaster = old["settings"]["task"] == "forecast"
+        widths = _forecast_files(run, old["facts"]) if is_forecaster else None
+        run.write_json(MANIFEST, _manifest(old, widths))
     model = old["plan"]["shape"]["model"]
     if run.has(WEIGHTS):
         weights, notes = run.read_tensors(WEIGHTS)
@@ -61,22 +64,20 @@ def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None)
         with run.reading(CHECKPOINT):
             tensors = _with_new_names(tensors, model)
             tensors = _with_named_optimizer(tensors, network, old["plan"]["optimization"])
+        if is_forecaster:  # its losses were in other units
+            history = {key: history[key] for key in ("step", "seconds", "next_check")}
         run.write_tensors(CHECKPOINT, _with_split_head(tensors, model), history)
     return True
 
 
-def _manifest(old: Json) -> Json:
+def _manifest(old: Json, widths: Json | None) -> Json:
     """Every task's options were among the settings, and what is now `meta` was `facts`."""
     settings, meta = old["settings"], dict(old["facts"])
     meta |= meta.pop("limits", {})
     meta["dedup"] = meta.pop("twins", "alphanumeric")
     options = dict(settings)
-    if settings["task"] == "forecast":  # it read one id column, no known inputs and no zero gaps
-        for chosen in (options, meta["columns"]):
-            chosen["id"] = [chosen["id"]] if chosen["id"] else []
-        is_total = settings["aggregate"] in ("sum", "count")
-        options |= {"known": ["none"], "gaps": "zero" if is_total else "carry"}
-        meta["columns"]["known"] = []
+    if settings["task"] == "forecast":
+        _forecast_manifest(options, meta, widths)
     plan = _renamed(old["plan"]) | {"optimization": _renamed(old["plan"]["optimization"])}
 
     def places(names: list[str]) -> list[str | None]:
@@ -92,6 +93,63 @@ def _manifest(old: Json) -> Json:
         "plan": plan,
         "meta": meta,
     }
+
+
+def _forecast_manifest(options: Json, meta: Json, widths: Json | None) -> None:
+    """It read one id column, no known inputs, and no gap as zero."""
+    for chosen in (options, meta["columns"]):
+        chosen["id"] = [chosen["id"]] if chosen["id"] else []
+    is_total = options["aggregate"] in ("sum", "count")
+    options |= {"known": ["none"], "gaps": "zero" if is_total else "carry"}
+    meta["columns"]["known"] = []
+    meta |= {"long_season": meta["season"], "point_widths": widths}
+
+
+def _forecast_files(run: Snapshot, facts: Json) -> Json:
+    """Rewrite the tables and the forecast, and return the widths of its intervals. All its series
+    were split at the same periods, and its predictor was a plain average, named by its parts."""
+    count, horizon = len(facts["names"]), facts["horizon"]
+    if run.has(TABLES) and "bounds" not in (tables := run.read_tensors(TABLES)[0]):
+        tables |= {
+            "scales": _with_naive_squared(tables["scales"]),
+            "input_scales": torch.zeros(2, count, 0),
+            "bounds": torch.tensor(facts["bounds"])[:, None].repeat(1, count),
+            "fitted_until": torch.full((2, count), facts["fitted_until"]),
+            "seasons": torch.tensor([facts["season"]] if facts["season"] > 1 else []).long(),
+        }
+        run.write_tensors(TABLES, tables)
+    if not run.has(RESULTS):
+        return {"by_step": [step**0.5 for step in range(1, horizon + 1)], "lags": [1]}
+
+    (old, notes), scores = run.read_tensors(OUTLOOK), run.read_json(RESULTS)["held_out"]
+    name, intervals = scores["predictor"], notes.pop("intervals")
+    by_step, _, lags = intervals[name]
+    blend = {
+        "name": name,
+        "weights": dict.fromkeys(name.split(" + "), 1),
+        "width_weights": {"network": 1},
+        "factors": {
+            key: [factor * sum(steps) / sum(by_step) for factor in by_level]
+            for key, (steps, by_level, _) in intervals.items()
+        },
+        "baseline": scores["baseline"]["name"],
+    }
+    outlook = {
+        "ticks": old["ticks"].repeat(len(old["scaled"]), 1),
+        "middles": old["scaled"],
+        "widths": old["widths"].repeat(2, 1, 1),
+        "factors": old["by_level"],
+        "scales": _with_naive_squared(old["scales"]),
+        "floors": old["floors"],
+    }
+    notes = {"choices": {"scored": blend, "final": blend}, "outlook": notes}
+    run.write_tensors(OUTLOOK, {f"outlook.{key}": value for key, value in outlook.items()}, notes)
+    return {"by_step": by_step, "lags": lags}
+
+
+def _with_naive_squared(scales: Tensor) -> Tensor:
+    """It was not measured. The square of the mean change stands in for the mean of its square."""
+    return torch.cat([scales, scales[-1:] ** 2])
 
 
 def _renamed(fields: Json) -> Json:

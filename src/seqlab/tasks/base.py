@@ -86,6 +86,10 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
         """Seconds to leave for the verdict, given how long `val_loss` takes."""
         return validation_seconds
 
+    def start_refit(self, scored_weights: dict[str, Tensor]) -> None:
+        """For a plan with a `refit`: draw batches from every row from now on."""
+        raise NotImplementedError
+
     def preview(self) -> str | None:
         """A line that shows how the model is coming along."""
         return None

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
 
 import torch
@@ -64,6 +65,10 @@ class Graph(NamedTuple):
     """An example of each, and a name for each axis whose size may vary."""
     output: str
     metadata: Mapping[str, object]
+    defaults: Mapping[str, Tensor] = MappingProxyType({})
+    """For the inputs that a caller may leave out."""
+    note: str = ""
+    """What the file lacks."""
 
 
 class Model(ABC, Generic[MetaT, SplitT]):

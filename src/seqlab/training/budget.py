@@ -32,13 +32,21 @@ class Clock:
             self.started += time.perf_counter() - before
 
 
+@dataclass
 class Budget:
     """Training ends at `steps`, or in time to finish within `seconds`, whichever comes first."""
 
-    def __init__(self, steps: int, seconds: float | None, clock: Clock, began: float) -> None:
-        self.steps, self.seconds, self.clock, self.began = steps, seconds, clock, began
-        self.deadline: float | None = None
-        self.since, self.done_then = began, 0.0  # when the deadline last moved
+    steps: int
+    seconds: float | None
+    clock: Clock
+    began: float
+    shares: tuple[float, float] = (0.0, 1.0)
+    """Where this stage starts and ends, in a run that has two."""
+    first_step: int = 0
+    since: float | None = None
+    """When the stage began, or its deadline last moved."""
+    deadline: float | None = field(default=None, init=False)
+    done_then: float = field(default=0.0, init=False)
 
     def reserve(self, needed: float) -> None:
         """Leave this many seconds for the verdict. The rest of the schedule stretches or shrinks
@@ -49,16 +57,19 @@ class Budget:
             self.done_then, self.since = self._done_by_clock(), self.clock()
         deadline = self.seconds - min(needed, MAX_RESERVE * (self.seconds - self.began))
         # Where starting up took the whole budget, a model is better late than untrained.
-        self.deadline = max(deadline, self.began + min(1.0, self.seconds / 4))
+        length = max(deadline - self.began, min(1.0, self.seconds / 4))
+        self.deadline = self.began + self.shares[1] * length
 
     def done(self, step: int) -> float:
-        """The share of the run that is over."""
-        return min(1.0, max(step / self.steps, self._done_by_clock() if step else 0.0))
+        """The share of the stage that is over."""
+        by_steps = (step - self.first_step) / (self.steps - self.first_step)
+        return min(1.0, max(by_steps, self._done_by_clock() if by_steps else 0.0))
 
     def _done_by_clock(self) -> float:
         if self.deadline is None:
             return 0.0
-        share = (self.clock() - self.since) / max(self.deadline - self.since, 1e-9)
+        since = self.since or self.began
+        share = (self.clock() - since) / max(self.deadline - since, 1e-9)
         return min(1.0, self.done_then + (1 - self.done_then) * share)
 
 

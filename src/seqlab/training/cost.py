@@ -59,10 +59,10 @@ class CostModel:
     """Training pairs that the nearest-example baseline indexes."""
 
     # Forecasters
-    windows: float = 15_000
-    """In training."""
-    backtested_windows: float = 20_000
-    backtested_values: float = 1 / 6e-8
+    backtested_windows: float = 60_000
+    backtested_values: float = 2e6
+    smoothed_series: float = 200
+    """Fitted by ETS and Theta."""
 
 
 COST = CostModel()

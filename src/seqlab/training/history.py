@@ -25,12 +25,15 @@ class History:
     best_step: int = 0
     best_loss: float = math.inf
     ending: Literal["budget", "converged", "overfitting"] = "budget"
+    refit_step: int | None = None
+    refit_began: float = 0.0
+    """The step and the clock from which no rows were held out."""
 
-    def record(self, seconds: float, **losses: float) -> bool:
-        """Add a check, and say whether its `held_out` loss is the best so far."""
+    def record(self, seconds: float, tolerance: float = 0.0, **losses: float) -> bool:
+        """Add a check, and say whether its `held_out` loss is the best so far, or nearly."""
         self.checks.append({"step": self.step, "seconds": seconds, **losses})
-        if is_best := losses["held_out"] < self.best_loss:
-            self.best_step, self.best_loss = self.step, losses["held_out"]
+        if is_best := losses["held_out"] < (1 + tolerance) * self.best_loss:
+            self.best_step, self.best_loss = self.step, min(losses["held_out"], self.best_loss)
         return is_best
 
     def is_overfitting(self) -> bool:
@@ -47,9 +50,9 @@ class History:
 
     def notes(self) -> list[str]:
         """Lines for the verdict, if training stopped early or earlier weights were kept."""
-        lines = []
+        lines, last = [], self.step if self.refit_step is None else self.refit_step
         if self.ending != "budget":
-            lines.append(f"Stopped early, at step {self.step:,}: there was nothing more to gain.")
-        if self.best_step < self.step:
+            lines.append(f"Stopped early, at step {last:,}: there was nothing more to gain.")
+        if self.best_step < last:
             lines.append(f"Kept the weights of step {self.best_step:,}, which scored best.")
         return lines

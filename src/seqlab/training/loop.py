@@ -1,8 +1,9 @@
 """The training loop that every task and model shares."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import median_low
+from threading import Event
 from typing import Protocol
 
 import torch
@@ -23,6 +24,8 @@ from seqlab.training.step import Steppable, Stepper
 CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
 LOG_EVERY = 1.0
+REFIT_TOLERANCE = 0.01  # a refit starts from the later of two weights that score within this
+MIN_REFIT = 0.1  # of its planned steps
 STILL_HOLDS = "still holds the old run"
 
 
@@ -39,12 +42,15 @@ class Trainable(Steppable, Protocol):
     def preview(self) -> str | None:
         """A line that shows how the model is coming along."""
 
+    def start_refit(self, scored_weights: dict[str, Tensor]) -> None:
+        """Draw batches from every row from now on."""
+
     def reserve(self, validation_seconds: float) -> float:
         """Seconds to leave for the verdict, given how long `val_loss` takes."""
 
 
 class Trainer:
-    """Trains a task's network, and leaves its best weights in the network and in the run."""
+    """Trains a task's network, and leaves its best weights, or their refit, in it and in the run."""
 
     def __init__(
         self,
@@ -70,38 +76,51 @@ class Trainer:
 
     def fit(self) -> History:
         history, plan = self.history, self.task.plan
-        checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
         self.stepper.warm_up()
         with stop_requests() as stop, console.progress() as show:
-            budget = self._budget()
-            reporter = Reporter(show, budget, self._preview)
-            while True:
-                # Clocks differ, so all processes go by whichever is furthest on.
-                done, stopped = self.distributed.all_reduce_max(
-                    budget.done(history.step), stop.is_set()
-                )
-                if done >= 1:
-                    self._check()
-                    if self.seconds is not None and history.step == plan.steps:
-                        history.ending = "converged"
-                    break
-                if stopped:
-                    self._interrupt()
-                if done * checks >= history.next_check:
-                    history.next_check = int(done * checks) + 1
-                    self._check()
-                    if self.seconds is not None and history.is_overfitting():
-                        history.ending = "overfitting"
-                        break
-                    self._save()
-                    budget.reserve(self._time_to_finish())
-                self._step(lr_multiplier(history.step, done, plan.optimization))
-                self._periodic(reporter)
-            history.training_seconds = self.clock() - budget.began
-            self.network.load_state_dict(self.best)
+            reporter = Reporter(show, self._budget(), plan.steps, self._preview)
+            if history.refit_step is None:
+                self._train(reporter, stop)
+                self.network.load_state_dict(self.best)
+            if plan.refit and (budget := self._refit_budget(reporter.budget)):
+                reporter.budget = budget
+                self.task.start_refit(self.best)
+                self._train(reporter, stop)
+                self._log(training=self._train_loss())
+            history.training_seconds = self.clock() - reporter.budget.began
             self.network.eval()
-            self.run.write_tensors(WEIGHTS, self.best)
+            self.run.write_tensors(WEIGHTS, self.network.state_dict())
         return history
+
+    def _train(self, reporter: Reporter, stop: Event) -> None:
+        """One stage. A refit has no rows left to validate on."""
+        history, budget = self.history, reporter.budget
+        validates = history.refit_step is None
+        checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
+        while True:
+            # Clocks differ, so all processes go by whichever is furthest on.
+            done, stopped = self.distributed.all_reduce_max(
+                budget.done(history.step), stop.is_set()
+            )
+            if done >= 1:
+                break
+            if stopped:
+                self._interrupt()
+            if validates and done * checks >= history.next_check:
+                history.next_check = int(done * checks) + 1
+                self._check()
+                if self.seconds is not None and history.is_overfitting():
+                    history.ending = "overfitting"
+                    return
+                self._save()
+                budget.reserve(self._time_to_finish())
+            taken = history.step - budget.first_step
+            self._step(lr_multiplier(taken, done, self.task.plan.optimization))
+            self._periodic(reporter)
+        if validates:
+            self._check()
+            if self.seconds is not None and history.step == budget.steps:
+                history.ending = "converged"
 
     def _step(self, lr_multiplier: float) -> None:
         before, self.lr_multiplier = self.clock(), lr_multiplier
@@ -127,7 +146,26 @@ class Trainer:
             self.history.record(self.history.began, held_out=loss)
             self._log(held_out=loss)
         self.saved_at = self.clock()
-        budget = Budget(self.task.plan.steps, self.seconds, self.clock, self.history.began)
+        plan = self.task.plan
+        steps, shares = plan.steps - int(plan.refit * plan.steps), (0, 1 - plan.refit)
+        budget = Budget(steps, self.seconds, self.clock, self.history.began, shares)
+        budget.reserve(self._time_to_finish())
+        return budget
+
+    def _refit_budget(self, first: Budget) -> Budget | None:
+        """Under a time budget, its length follows from how long the first stage went on gaining."""
+        history, plan = self.history, self.task.plan
+        steps = plan.steps - first.steps
+        if self.seconds is not None:
+            steps = round(steps * max(history.best_step / first.steps, MIN_REFIT))
+        if not steps:
+            return None
+        if history.refit_step is None:
+            history.refit_step, history.refit_began = history.step, self.clock()
+        budget = replace(
+            first, steps=history.refit_step + steps, shares=(first.shares[1], 1),
+            first_step=history.refit_step, since=history.refit_began,
+        )  # fmt: skip
         budget.reserve(self._time_to_finish())
         return budget
 
@@ -153,7 +191,8 @@ class Trainer:
 
     def _check(self) -> None:
         losses = {"training": self._train_loss(), "held_out": self._val_loss()}
-        if self.history.record(self.clock(), **losses):
+        tolerance = REFIT_TOLERANCE if self.task.plan.refit else 0.0
+        if self.history.record(self.clock(), tolerance, **losses):
             self.best = self._copy_of_weights()
         self._log(**losses)
 
@@ -184,7 +223,7 @@ class Trainer:
 
     def _interrupt(self) -> None:
         # This extra validation is kept out of the history, which must not show the interruption.
-        improved = self._val_loss() < self.history.best_loss
+        improved = self.history.refit_step is None and self._val_loss() < self.history.best_loss
         self._save(self._copy_of_weights() if improved else self.best)
         saved = "a usable model. To finish it"
         if self.run.is_replacement:

@@ -14,9 +14,9 @@ class Reporter:
     """Shows the losses and the time left, and now and then a glimpse of the model's output."""
 
     def __init__(
-        self, show: console.Update, budget: Budget, preview: Callable[[], str | None]
+        self, show: console.Update, budget: Budget, steps: int, preview: Callable[[], str | None]
     ) -> None:
-        self.show, self.budget, self.preview = show, budget, preview
+        self.show, self.budget, self.steps, self.preview = show, budget, steps, preview
         self.shown_at = self.previewed_at = budget.clock()
         self.owes_estimate = budget.deadline is None
 
@@ -26,10 +26,11 @@ class Reporter:
 
     def report(self, history: History, train_loss: float) -> None:
         budget = self.budget
-        now, done = budget.clock(), budget.done(history.step)
+        now, (start, end) = budget.clock(), budget.shares
+        done = start + (end - start) * budget.done(history.step)
         left = console.duration((now - budget.began) * (1 - done) / done)
         if self.owes_estimate:
-            console.say(f"{budget.steps:,} steps will take about {left}. Ctrl-C saves and stops.")
+            console.say(f"{self.steps:,} steps will take about {left}. Ctrl-C saves and stops.")
         losses = f"loss {train_loss:.3f}, held-out {history.checks[-1]['held_out']:.3f}"
         self.show(done, f"step {history.step:,}, {losses}, about {left} left")
         self.shown_at, self.owes_estimate = now, False

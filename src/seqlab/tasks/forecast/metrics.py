@@ -1,138 +1,157 @@
 """Rolling backtests: forecast from many origins, and compare with what happened."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from seqlab import console
-from seqlab.tasks.forecast.baseline import BASELINES, LAST
-from seqlab.tasks.forecast.predictors import NETWORK, Intervals, Predictors
+from seqlab.tasks.forecast.baseline import LAST, MEAN
+from seqlab.tasks.forecast.blend import LEVEL, Blend, independent_horizons
+from seqlab.tasks.forecast.predictors import Forecasts
+from seqlab.tasks.forecast.smoothing import SMOOTHERS
 from seqlab.tasks.forecast.windows import Origins, Series
 from seqlab.tasks.model import Scores
 
-KEYS = ("mae", "mse", "mase", "mae_scaled", "mse_scaled")
+KEYS = ("mae", "mse", "mase", "rmsse", "mae_scaled", "mse_scaled", "coverage")
+BLIND = "without inputs"
 BLOCKS = 8  # stretches of time, over which a lead must hold to count
 T_VALUE = 2.4  # two-sided 95% for eight blocks
-LEVEL = 80
+FEW_SERIES, WORST = 8, 3
+Batch = tuple[Origins, Forecasts, Forecasts | None]
+"""Some origins; the forecasts from them; and, if there are known inputs, those made without."""
 
 
 @dataclass(frozen=True)
 class Backtest:
-    """Each predictor's summed errors, by block of time: (BLOCKS, KEYS + covered)."""
+    """Each predictor's errors, summed over each window: (windows, KEYS)."""
 
-    sums: dict[str, np.ndarray]
+    sums: Mapping[str, np.ndarray]
     counts: np.ndarray
-    windows: int
-    horizons: float
-    """How many horizons the span holds: about the number of independent forecasts a series."""
+    origins: Origins
+    horizon: int
+    measure: str
+
+    def take(self, rows: np.ndarray) -> "Backtest":
+        sums = {name: sums[rows] for name, sums in self.sums.items()}
+        return Backtest(
+            sums, self.counts[rows], self.origins.take(rows), self.horizon, self.measure
+        )
 
     def figures(self, name: str) -> Scores:
-        *means, covered = (self.sums[name].sum(0) / self.counts.sum()).tolist()
-        return dict(zip(KEYS, means, strict=True)) | {
-            "coverage": None if np.isnan(covered) else covered
-        }
+        means = dict(
+            zip(KEYS, (self.sums[name].sum(0, float) / self.counts.sum()).tolist(), strict=True)
+        )
+        coverage = None if np.isnan(means["coverage"]) else means["coverage"]
+        return means | {"rmsse": means["rmsse"] ** 0.5, "coverage": coverage}
 
-    def loss(self, name: str) -> float:
-        figures = self.figures(name)
-        return figures["mae_scaled"] + figures["mse_scaled"] ** 0.5
-
-    @property
-    def luck(self) -> float:
-        """The share by which one predictor can lead another by chance, in so few horizons."""
-        return min(0.25, 0.4 / self.horizons**0.5)
+    def by(self, groups: np.ndarray, name: str) -> np.ndarray:
+        """The `measure` of each group that has any windows."""
+        counts = np.bincount(groups, self.counts)
+        means = (
+            np.bincount(groups, self.sums[name][:, KEYS.index(self.measure)])[counts > 0]
+            / counts[counts > 0]
+        )
+        return means**0.5 if self.measure == "rmsse" else means
 
     def beats(self, name: str, other: str) -> bool:
-        """Whether the lead is more than luck, and is steady through time."""
-        used, key = self.counts > 0, KEYS.index("mae_scaled")
-        ours, theirs = (self.sums[n][used, key] / self.counts[used] for n in (name, other))
-        lead = theirs - ours
-        if len(lead) < 2 or lead.mean() <= self.luck * theirs.mean() + 1e-5:
+        """Whether the lead is more than luck gives in so few horizons, and is steady in time."""
+        before_end = self.origins.ends - self.origins.times
+        blocks = (before_end - before_end.min()) * BLOCKS // (np.ptp(before_end) + 1)
+        ours, theirs = (self.figures(n)[self.measure] for n in (name, other))
+        luck = min(0.25, 0.4 / independent_horizons(self.origins, self.horizon, 0.5) ** 0.5)
+        lead = np.log((self.by(blocks, other) + 1e-9) / (self.by(blocks, name) + 1e-9))
+        if len(lead) < 2 or ours >= (1 - luck) * theirs - 1e-5:
             return False
         return bool(lead.mean() > T_VALUE * lead.std(ddof=1) / len(lead) ** 0.5)
 
-
-def backtest(
-    predictors: Predictors,
-    names: Sequence[str],
-    series: Series,
-    origins: Origins,
-    intervals: dict[str, Intervals],
-) -> Backtest:
-    """Coverage is measured for the predictors that have `intervals`."""
-    first, span = origins.times.min(), np.ptp(origins.times) + 1
-    sums, counts = {name: np.zeros((BLOCKS, len(KEYS) + 1)) for name in names}, np.zeros(BLOCKS)
-    for chunk in origins.chunks():
-        past, truth = series.past(chunk), series.future(chunk, raw=True)
-        known, blocks = ~np.isnan(truth), (chunk.times - first) * BLOCKS // span
-        unit = series.scales.naive_error[chunk.series]
-        deviation = series.scales.deviation[chunk.series]
-        np.add.at(counts, blocks, known.sum(1))
-        for name, scaled in predictors(past, names).items():
-            errors = np.where(known, np.abs(series.unscaled(scaled, chunk) - truth), 0)
-            absolute, squared = errors.sum(1), np.einsum("ij,ij->i", errors, errors)
-            covered = np.full(len(errors), np.nan)
-            if name in intervals:
-                half = intervals[name].half_width(past, LEVEL)
-                lower, upper = (series.unscaled(scaled + sign * half, chunk) for sign in (-1, 1))
-                covered = ((lower <= truth) & (truth <= upper)).sum(1)
-            relative = absolute / unit, absolute / deviation, squared / deviation**2
-            np.add.at(sums[name], blocks, np.stack([absolute, squared, *relative, covered], axis=1))
-    return Backtest(sums, counts, origins.count, (origins.end - first) / series.horizon)
+    def has_skill(self, name: str) -> bool:
+        """Nothing beats the last value on a random walk, or the mean on noise."""
+        return self.beats(name, LAST) and self.beats(name, MEAN)
 
 
-def winner(validation: Backtest) -> str:
-    """The lowest loss; but the last value stands until something beats it by more than luck."""
-    # An average is the safer bet on new data, so each further part is worth a little.
-    best = min(validation.sums, key=lambda name: validation.loss(name) * 0.995 ** name.count("+"))
-    return best if validation.loss(best) < (1 - validation.luck) * validation.loss(LAST) else LAST
-
-
-def scores(
-    predictors: Predictors,
-    predictor: str,
-    baseline: str,
-    series: Series,
-    origins: Origins,
-    intervals: dict[str, Intervals],
-) -> Scores:
-    names = list(dict.fromkeys([*predictors.names, predictor]))
-    test = backtest(predictors, names, series, origins, intervals)
-    return test.figures(predictor) | {
-        "predictor": predictor,
-        "windows": test.windows,
-        "beats_last_value": test.beats(predictor, LAST),
-        "beats_baseline": test.beats(predictor, baseline),
-        "baseline": {"name": baseline} | test.figures(baseline),
-        "predictors": {name: test.figures(name) for name in test.sums},
-    }
-
-
-def verdict(scores: Scores, horizon: int, chosen: bool) -> list[str]:
-    predictor, baseline, all_of = (
-        scores["predictor"],
-        scores["baseline"]["name"],
-        scores["predictors"],
+def backtest(series: Series, origins: Origins, batches: Iterable[Batch], blend: Blend) -> Backtest:
+    """The `batches` make up the `origins`."""
+    # Where horizons run past the end, the early steps are scored more often, so each counts less.
+    reached = np.bincount(
+        (origins.ends - origins.times).clip(max=series.horizon), minlength=series.horizon + 1
     )
-    rows = [["", "MAE", "MASE", "scaled MSE"]]
-    for name, figures in all_of.items():
-        cells = f"{figures['mae']:.4g}", f"{figures['mase']:.3f}", f"{figures['mse_scaled']:.3f}"
-        rows.append([name + " *" * (name == predictor), *cells])
-    part = f" ({scores['subsample']:.0%} of all)" if scores.get("subsample") else ""
-    why = "chosen on earlier rows" if chosen else "as --model asks"
-    lines = [
-        f"Backtest on {scores['windows']:,} held-out windows{part}, {horizon} steps ahead:",
-        console.table(rows),
-        f"* The forecast comes from: {predictor}, {why}.",
-    ]
-    if not scores["beats_last_value"]:
-        lines.append("It does not beat the last value by more than chance: no skill is shown.")
-    elif predictor == baseline or baseline == LAST:
-        lines.append("It beats repeating the last value.")
+    step_weights = origins.size / np.maximum(1, reached[::-1].cumsum()[::-1][1:])
+    parts, counts = [], []
+    for chunk, made, blind in batches:
+        truth, scales = series.truth(chunk), series.scales.take(chunk.series)
+        weights, floors = ~np.isnan(truth) * step_weights, series.floors(chunk)[:, None]
+        middles = made.middles | {blend.name: blend.middle(made)}
+        middles |= {BLIND: blend.middle(blind)} if blind else {}
+        truth, (below, above), sums = np.nan_to_num(truth), blend.widths(made), {}
+        for name, middle in middles.items():
+            errors = np.abs(np.maximum(scales.back(middle), floors) - truth)
+            absolute = np.einsum("ij,ij->i", errors, weights)
+            squared = np.einsum("ij,ij,ij->i", errors, errors, weights)
+            covered = np.full(chunk.size, np.nan)
+            if name in blend.factors:
+                factor = blend.factor(name, LEVEL)
+                lower, upper = (
+                    np.maximum(scales.back(middle + factor * w), floors) for w in (-below, above)
+                )
+                covered = (weights * ((lower <= truth) & (truth <= upper))).sum(1)
+            relative = (
+                absolute / scales.naive_error,
+                squared / scales.naive_squared,
+                absolute / scales.deviation,
+                squared / scales.deviation**2,
+            )
+            sums[name] = np.stack([absolute, squared, *relative, covered], 1)
+        parts.append(sums)
+        counts.append(weights.sum(1))
+    first_times = np.full(len(series.panel.names), len(series.panel))
+    np.minimum.at(first_times, origins.series, origins.times)
+    is_sparse = series.is_intermittent(first_times)[origins.series].mean() >= 0.5
+    sums = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return Backtest(
+        sums, np.concatenate(counts), origins, series.horizon, "rmsse" if is_sparse else "mase"
+    )
+
+
+def scores(test: Backtest, blend: Blend, names: list[str]) -> Scores:
+    name, rows = blend.name, np.unique(test.origins.series)
+    whole = [n for n, sums in test.sums.items() if n != BLIND and not np.isnan(sums[:, 0]).any()]
+    baseline = blend.baseline if blend.baseline in whole else LAST
+    ours, last, mean = (test.by(test.origins.series, n) for n in (name, LAST, MEAN))
+    is_better = ours < np.minimum(last, mean)
+    by_series = {}
+    for i in range(len(rows)) if len(rows) <= FEW_SERIES else np.argsort(-ours)[:WORST].tolist():
+        has_skill = test.take(test.origins.series == rows[i]).has_skill(name)
+        by_series[names[rows[i]]] = {
+            test.measure: ours[i],
+            LAST: last[i],
+            MEAN: mean[i],
+            "has_skill": has_skill,
+        }
+    if len(rows) <= FEW_SERIES:
+        has_skill = np.mean([each["has_skill"] for each in by_series.values()]) > 0.5
     else:
-        outcome = "and" if scores["beats_baseline"] else "but does not clearly beat"
-        lines.append(f"It beats repeating the last value, {outcome} the best baseline, {baseline}.")
-    tried = [name for name in BASELINES if name in all_of]
-    if better := [name for name in tried if all_of[name]["mase"] < all_of[NETWORK]["mase"]]:
-        lines.append(f"The network alone loses to: {', '.join(better)}.")
-    return [*lines, f"Its {LEVEL}% intervals held {scores['coverage']:.0%} of the held-out values."]
+        has_skill = test.has_skill(name) and is_better.mean() > 0.5
+    found = test.figures(name) | {
+        "predictor": name,
+        "weights": blend.weights,
+        "measure": test.measure,
+        "windows": test.origins.size,
+        "series": len(rows),
+        "series_better": int(is_better.sum()),
+        "has_skill": bool(has_skill),
+        "beats_last_value": test.beats(name, LAST) and bool(np.mean(ours < last) > 0.5),
+        "beats_baseline": test.beats(name, baseline),
+        "baseline": {"name": baseline} | test.figures(baseline),
+        "predictors": {n: test.figures(n) for n in whole},
+        "by_series": by_series,
+    }
+    if BLIND in test.sums:
+        found["without_inputs"] = test.figures(BLIND) | {"is_beaten": test.beats(name, BLIND)}
+    if SMOOTHERS[0] not in whole and (ran := ~np.isnan(test.sums[SMOOTHERS[0]][:, 0])).any():
+        part = test.take(ran)
+        found["where_smoothed"] = {
+            "series": len(np.unique(part.origins.series)),
+            "predictors": {n: part.figures(n) for n in (*SMOOTHERS, name)},
+            "beats_both": all(part.beats(name, n) for n in SMOOTHERS),
+        }
+    return found

@@ -1,30 +1,43 @@
 """A trained forecaster."""
 
+import copy
 import os
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqlab import console
 from seqlab.data.sources import Data, ReadContext, Source, as_sources
 from seqlab.errors import SeqlabError, as_later_file
 from seqlab.files import refuse_existing, user_path
-from seqlab.tasks.forecast import metrics
-from seqlab.tasks.forecast.baseline import BASELINES, LAST, TREND
+from seqlab.run.folder import OUTLOOK
+from seqlab.run.manifest import from_json, to_json
+from seqlab.tasks.forecast import blend, metrics, verdict
+from seqlab.tasks.forecast.baseline import LAST, LINEAR, NAIVE
+from seqlab.tasks.forecast.blend import LEVEL, Blend
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.data import read_later
-from seqlab.tasks.forecast.network import WindowForecaster
-from seqlab.tasks.forecast.outlook import Outlook, look_ahead
+from seqlab.tasks.forecast.holidays import holiday_inputs
+from seqlab.tasks.forecast.legacy import PointForecaster, Widths
+from seqlab.tasks.forecast.network import Layout, QuantileForecaster
+from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Conventions, Panel
-from seqlab.tasks.forecast.predictors import NETWORK, Intervals, Predictors
-from seqlab.tasks.forecast.windows import Origins, Scales, Series
+from seqlab.tasks.forecast.predictors import NETWORK, Forecasts, Predictors
+from seqlab.tasks.forecast.recipe import BEST
+from seqlab.tasks.forecast.scales import Scales, input_scales
+from seqlab.tasks.forecast.smoothing import MIN_VALUES, SMOOTHERS, Smoothed, turns
+from seqlab.tasks.forecast.windows import Origins, Reach, Series
 from seqlab.tasks.model import Evaluation, Graph, Model, Scores
+
+SCORED_AT_ONCE = 2_000_000  # values
+MAX_NEW_SMOOTHED = 1000  # series of a later file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,28 +48,51 @@ class Meta:
     names: list[str]
     horizon: int
     season: int
-    bounds: list[int]
-    """Where the training, validation and test rows end."""
-    fitted_until: int
+    long_season: int
+    cycles: tuple[int, ...] = ()
+    known: tuple[str, ...] = ()
+    holidays: tuple[str, ...] = ()
+    """The names of the inputs that come from the file, and from --holidays."""
+    point_widths: Widths | None = None
+    """Only in a run whose network predicts no quantiles."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What was settled once the network had been trained."""
+
+    scored: Blend
+    final: Blend
+    backtested: int = 0
+    smoothed: int = 0
+    """How many series ETS and Theta were backtested on, and how many they forecast."""
+    note: str | None = None
+    """Why the run has no forecast of its own, or which series that leaves out."""
 
 
 class SeriesSplit(NamedTuple):
     series: Series
     origins: Origins
+    batches: Iterable[metrics.Batch]
+    blend: Blend
 
 
 class Forecaster(Model[Meta, SeriesSplit]):
-    """Continues series. Wherever it takes data, a pandas DataFrame will do."""
+    """Continues series. Wherever it takes data, a pandas DataFrame will do.
+
+    It is two models. The scored one has not seen the held-out rows; the final one, which forecasts,
+    has.
+    """
 
     meta_type = Meta
-    headline = ("mase", "mae", "mse_scaled")
-    module: WindowForecaster
+    headline = ("mase", "mse_scaled")
+    module: QuantileForecaster | PointForecaster
 
     def forecast(
         self,
         data: Data = None,
         *,
-        level: float = metrics.LEVEL,
+        level: float = LEVEL,
         plot: str | os.PathLike[str] | None = None,
         encoding: str | None = None,
     ) -> pd.DataFrame:
@@ -69,119 +105,218 @@ class Forecaster(Model[Meta, SeriesSplit]):
         refuse_existing(picture)
         sources, ctx = as_sources(data), ReadContext(encoding, console.say)
         panel = self.read(sources, ctx) if sources else None
-        frame = self.outlook(panel).frame(level)
+        frame = self.outlook(panel, ctx).frame(level)
         if picture:
             self._plot(frame, panel or self.data, level, picture)
         return frame
 
-    def outlook(self, panel: Panel | None) -> Outlook:
-        """From the panel's newest row, or else from that of the training data."""
+    def outlook(self, panel: Panel | None, ctx: ReadContext | None = None) -> Outlook:
+        """From the panel's newest rows, or else from those of the training data."""
+        ctx, horizon = ctx or ReadContext(), self.meta.horizon
         if panel is None and self.results:
-            return Outlook.read(self.run)[0]
-        return self._look_ahead(panel or self._training_data())
+            if not self.saved_outlook:
+                raise SeqlabError(f"{self.choices.note} Give a FILE that has them.")
+            if self.choices.note:
+                ctx.note(self.choices.note)
+            return self.saved_outlook
+        panel = panel or self._training_data()
+        if lacking := lacking_inputs(panel, horizon):
+            raise SeqlabError(lacking)
+        if note := left_out(panel, horizon):
+            ctx.note(note)
+        if len(panel) < self.meta.season + 2:
+            ctx.note(f"With only {len(panel)} periods, the forecast cannot follow the season.")
+        series = self.series(panel)
+        origins = series.newest(np.flatnonzero(~panel.has_ended(horizon)))
+        smoothed = self._smoothed_series(panel, self.choices.smoothed, self.choices.final)
+        made = self._forecasts(series, origins, smoothed, is_final=True)
+        return Outlook.of(series, origins, made, self.choices.final)
 
-    def replay(self, panel: Panel, first: int, names: int) -> np.ndarray:
-        """(series, periods): forecasts laid end to end from period `first` on, each made with
-        only the values before it. They are NaN over the rows that the model was fitted on."""
-        series, horizon = self._series(panel), self.meta.horizon
-        start, made = max(first, self._unseen(panel)[0]), np.full_like(series.raw[:names], np.nan)
-        origins = series.origins(start, len(panel), whole=False)
-        origins = origins.take(((origins.times - start) % horizon == 0) & (origins.series < names))
-        for chunk in origins.chunks():
-            scaled = self.predictors(series.past(chunk), [self.predictor])[self.predictor]
-            ahead = chunk.times[:, None] + np.arange(horizon)
-            made[chunk.series[:, None], ahead] = series.unscaled(scaled, chunk)
-        return made[:, first : len(panel)]
-
-    @cached_property
-    def predictor(self) -> str:
-        """What the forecast comes from. An unfinished run has not chosen, and uses its network."""
-        return self.results["held_out"]["predictor"] if self.results else NETWORK
-
-    @cached_property
-    def baseline(self) -> str:
-        return self.results["held_out"]["baseline"]["name"] if self.results else LAST
+    def replay(self, panel: Panel, rows: np.ndarray, periods: int) -> np.ndarray:
+        """(rows, all periods): forecasts laid end to end over each series' last `periods`, each
+        made with only the values before it. They are NaN where the model was fitted."""
+        (starts, ends, is_final), horizon = self._unseen(panel), self.meta.horizon
+        chosen = self.choices.final if is_final else self.choices.scored
+        smoothed = np.isin(rows, self._smoothed_series(panel, self.choices.smoothed, chosen))
+        starts = np.maximum(starts, panel.ends - periods)[rows]
+        series = self.series(panel.take(rows))
+        origins = series.origins(starts, ends[rows] + horizon - 1, MIN_VALUES, only_whole=True)
+        origins = origins.take((origins.times - starts[origins.series]) % horizon == 0)
+        replayed = np.full((len(rows), len(panel) + horizon), np.nan)
+        if origins.size:
+            middle = chosen.middle(
+                self._forecasts(series, origins, np.flatnonzero(smoothed), is_final)
+            )
+            values = np.maximum(
+                series.scales.take(origins.series).back(middle), series.floors(origins)[:, None]
+            )
+            replayed[origins.series[:, None], origins.times[:, None] + np.arange(horizon)] = values
+        return replayed[:, : len(panel)]
 
     @property
-    def chooses(self) -> bool:
-        """Whether it takes the best predictor, and not the one that --model names."""
-        return self.settings.model in (None, "best")
+    def predictor(self) -> str:
+        """What the forecast comes from. An unfinished run has no blend, and uses its network."""
+        return self.choices.final.name
 
-    def _look_ahead(self, panel: Panel) -> Outlook:
-        if len(panel) < (context := self.plan.shape.context):
-            console.say(f"The model reads {context} periods; with {len(panel)} it will do worse.")
-        scales, name = self.scales(panel.names), self.predictor
-        return look_ahead(panel, scales, self.newest_predictors, name, self.intervals[name])
+    @property
+    def blends(self) -> bool:
+        """Whether it averages its predictors, and does not use only the one that --model names."""
+        return self.settings.model in (None, BEST)
+
+    def keep(self, choices: Choices, outlook: Outlook | None) -> None:
+        """Add these, and the scored network, to the run."""
+        arrays, notes = outlook.saved() if outlook else ({}, None)
+        tensors = {f"outlook.{key}": torch.tensor(array) for key, array in arrays.items()}
+        tensors |= {f"scored.{key}": weight for key, weight in self.scored_weights.items()}
+        self.run.write_tensors(OUTLOOK, tensors, {"choices": to_json(choices), "outlook": notes})
+        self.choices, self.saved_outlook = choices, outlook
+
+    def _kept(self, part: str) -> tuple[dict[str, Tensor], Any]:
+        tensors, notes = self.run.read_tensors(OUTLOOK) if self.results else ({}, {})
+        own = {
+            key.removeprefix(f"{part}."): t for key, t in tensors.items() if key.startswith(part)
+        }
+        return own, notes.get(part)
 
     @cached_property
-    def newest_predictors(self) -> Predictors:
-        """With the linear model that has seen every row: for forecasts, and never for scores."""
-        return self.predictors.with_linear(self.tables["refitted"].numpy())
+    def choices(self) -> Choices:
+        if not (saved := self._kept("choices")[1]):
+            return Choices(*[blend.unfitted(self._network_name)] * 2)  # type: ignore[arg-type]
+        with self.run.reading(OUTLOOK):
+            return from_json(saved, Choices)
 
     @cached_property
-    def predictors(self) -> Predictors:
-        saved = [name for name in (*BASELINES, TREND) if f"matrix.{name}" in self.tables]
-        return Predictors(self.module, {n: self.tables[f"matrix.{n}"].numpy() for n in saved})
+    def saved_outlook(self) -> Outlook | None:
+        tensors, notes = self._kept("outlook")
+        return notes and Outlook.restored({key: t.numpy() for key, t in tensors.items()}, notes)
 
     @cached_property
-    def intervals(self) -> dict[str, Intervals]:
-        if self.results:
-            return Outlook.read(self.run)[1]
-        series = self._series(self._training_data())
-        validation = series.origins(self.meta.bounds[0], self.meta.bounds[1])
-        fit = partial(Intervals.fit, series=series, origins=validation, season=self.meta.season)
-        return {name: fit(self.predictors, name) for name in (NETWORK, LAST)}
+    def scored_weights(self) -> dict[str, Tensor]:
+        """Empty if the network was not trained further."""
+        return self._kept("scored")[0]
 
-    def build(self) -> WindowForecaster:
-        return WindowForecaster(self.plan, self.meta.horizon)
+    def predictors(self, is_final: bool) -> Predictors:
+        network, matrices = self.module, dict(self._matrices)
+        if is_final and "refitted" in self.tables:
+            matrices[LINEAR] = self.tables["refitted"]
+        if not is_final and self.scored_weights:
+            network = copy.deepcopy(network)
+            network.load_state_dict(self.scored_weights)
+        return Predictors(network, self._network_name, matrices, self.plan.shape.context)
+
+    @cached_property
+    def _matrices(self) -> dict[str, Tensor]:
+        saved = {
+            key.partition(".")[2]: t for key, t in self.tables.items() if key.startswith("matrix.")
+        }
+        return {name: saved[name] for name in (LAST, NAIVE, LINEAR, *saved) if name in saved}
+
+    @property
+    def _network_name(self) -> str:
+        return NETWORK if LINEAR in self._matrices else LINEAR
+
+    def _forecasts(
+        self,
+        series: Series,
+        origins: Origins,
+        smoothed: np.ndarray,
+        is_final: bool,
+        blind: bool = False,
+    ) -> Forecasts:
+        """With ETS and Theta for the series in `smoothed`."""
+        rows = np.intersect1d(smoothed, origins.series)
+        made = Smoothed(series, origins, self.tables["seasons"].tolist(), blind).add(rows)
+        return self.predictors(is_final)(series, origins, made, blind)
+
+    def _smoothed_series(
+        self, panel: Panel, count: int, used_by: Blend | None = None
+    ) -> np.ndarray:
+        """The first `count` of the training series in their turn; or, if that is all, new ones too."""
+        if not count or (used_by and not used_by.weights.keys() & SMOOTHERS):
+            return np.zeros(0, int)
+        if count == len(self.meta.names):
+            return turns(len(panel.names))[: max(count, MAX_NEW_SMOOTHED)]
+        chosen = np.array(self.meta.names, object)[turns(len(self.meta.names))[:count]]
+        return np.flatnonzero(pd.Index(panel.names).isin(chosen))
+
+    def build(self) -> nn.Module:
+        meta = self.meta
+        if meta.point_widths:
+            return PointForecaster(self.plan.shape, meta.point_widths)
+        inputs = len(meta.known) + len(meta.holidays)
+        layout = Layout(meta.horizon, meta.season, meta.long_season, inputs, meta.cycles)
+        return QuantileForecaster(self.plan.shape, layout)
 
     def split(
         self, sources: tuple[Source, ...], ctx: ReadContext, window: int | None
     ) -> SeriesSplit:
         """Every window after the rows that the model was fitted and chosen on."""
         panel = self.read(sources, ctx) if sources else self._training_data()
-        series = self._series(panel)
-        origins = series.origins(*self._unseen(panel))
-        if not origins.count:
+        series, (starts, ends, is_final) = self.series(panel), self._unseen(panel)
+        origins = series.origins(starts, ends, MIN_VALUES)
+        if not origins.size:
             raise SeqlabError(
                 "There is nothing to score: that needs the run's series, after the rows "
                 "it was fitted on."
             )
-        return SeriesSplit(series, origins)
+        choices = self.choices
+        count = max(choices.backtested, choices.smoothed if is_final else 0)
+        smoothed, has_inputs = (
+            self._smoothed_series(panel, count),
+            self.meta.known or self.meta.holidays,
+        )
+
+        def batches() -> Iterator[metrics.Batch]:
+            for part in origins.chunks(max(1, SCORED_AT_ONCE // series.horizon)):
+                blind = (
+                    self._forecasts(series, part, smoothed, is_final, blind=True)
+                    if has_inputs
+                    else None
+                )
+                yield part, self._forecasts(series, part, smoothed, is_final), blind
+
+        return SeriesSplit(
+            series, origins, batches(), choices.final if is_final else choices.scored
+        )
 
     def score(self, split: SeriesSplit) -> Evaluation:
-        names = self.predictor, self.baseline
-        return Evaluation(metrics.scores(self.predictors, *names, *split, self.intervals))
+        return Evaluation(
+            metrics.scores(metrics.backtest(*split), split.blend, split.series.panel.names)
+        )
 
     def details(self, scores: Scores) -> str:
-        return "\n".join(metrics.verdict(scores, self.meta.horizon, self.chooses))
+        if "measure" not in scores:  # they were saved by 0.2, as was their verdict
+            return self.verdict
+        return "\n".join(verdict.backtest_lines(scores, self.meta.horizon))
 
     def export_obstacle(self, format: str) -> str | None:
         return None if format == "onnx" else super().export_obstacle(format)
 
     def graph(self) -> Graph:
-        predictors, name = self.newest_predictors, self.predictor
-        lookback = predictors.lookback
+        from seqlab.tasks.forecast.graph import graph
 
-        def forecast(network: WindowForecaster, past: Tensor) -> Tensor:
-            # The last `lookback` values; before a short series, its first value over again.
-            window = past[:, (torch.arange(-lookback, 0) + past.size(1)).clamp(min=0)]
-            return replace(predictors, network=network).forecasts(window, [name])[name]
+        return graph(self)
 
-        scales = pd.DataFrame(self.scales(self.meta.names)._asdict(), self.meta.names)
-        series = scales[["is_log", "floor", "centre", "spread"]].to_dict("index")
-        metadata = {"predictor": name, "horizon": self.meta.horizon, "lookback": lookback}
-        inputs = {"past": (torch.zeros(3, lookback + 2), {0: "batch", 1: "time"})}
-        return Graph(forecast, inputs, "future", metadata | {"series": series})
-
-    def _unseen(self, panel: Panel) -> tuple[int, int]:
-        """The span of periods after those that the model was fitted and chosen on."""
+    def _unseen(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Where each series' periods to score start and end, and whether the final model has seen
+        none of them. It is used if the panel has any such periods."""
         if panel.fingerprint == self.manifest.fingerprint:
-            return self.meta.bounds[1], self.meta.bounds[2]
-        start = min(self.predictors.lookback, len(panel) // 2)
+            _, starts, ends = self.tables["bounds"].numpy()
+            return starts, ends, False
+        places = self._places(panel)
+        lengths, is_final = panel.ends - panel.starts, True
+        starts = panel.starts + np.minimum(self.plan.shape.context, lengths // 2)
         if self.meta.columns["date"]:
-            start = max(start, int(np.count_nonzero(panel.ticks <= self.meta.fitted_until)))
-        return start, len(panel)
+            scored, final = np.searchsorted(
+                panel.ticks, self.tables["fitted_until"].numpy()[:, places], "right"
+            )
+            is_final = bool((final < panel.ends)[places >= 0].any()) and bool(self.results)
+            starts = np.maximum(starts, final if is_final else scored)
+        return np.where(places < 0, panel.ends, starts), panel.ends, is_final
+
+    def _places(self, panel: Panel) -> np.ndarray:
+        """Of its series among those of the training data; -1 for a new one."""
+        return pd.Index(self.meta.names).get_indexer(panel.names)
 
     def read(self, sources: tuple[Source, ...], ctx: ReadContext) -> Panel:
         found = self.meta.columns, self.meta.calendar, self.conventions
@@ -200,16 +335,24 @@ class Forecaster(Model[Meta, SeriesSplit]):
             raise self._data_is_gone()
         return panel
 
-    def scales(self, names: list[str]) -> Scales:
-        """The training scales of these series, with NaN for a new series."""
-        known = pd.DataFrame(self.tables["scales"].numpy(), columns=self.meta.names)
-        scales = Scales(*known.reindex(columns=names).to_numpy())
-        return scales._replace(is_log=scales.is_log == 1)
+    @property
+    def reach(self) -> Reach:
+        lookback = max(self.module.lookback, *map(len, self._matrices.values()))
+        return Reach(lookback, self.plan.shape.context, self.meta.horizon)
 
-    def _series(self, panel: Panel) -> Series:
-        return Series(
-            panel.values, self.scales(panel.names), self.predictors.lookback, self.meta.horizon
-        )
+    def series(self, panel: Panel) -> Series:
+        """On the scales of the training data; a new series is on its own."""
+        places = self._places(panel)
+        scales, inputs = (self.tables[key].numpy()[:, places] for key in ("scales", "input_scales"))
+        if (is_new := places < 0).any():
+            scales[:, is_new] = Scales.of(
+                panel.values[is_new], panel.ends[is_new], self.meta.season
+            )
+            inputs[0, is_new] = input_scales(panel.known[is_new])[0]
+            inputs[1, is_new] = np.median(self.tables["input_scales"][1].numpy(), 0)
+        ticks = panel.ticks_with(self.meta.horizon)
+        holidays = holiday_inputs(self.options.holidays, self.meta.holidays, panel.calendar, ticks)
+        return Series(panel, Scales(*scales), inputs, holidays, self.reach)
 
     @property
     def periods_shown(self) -> int:
@@ -217,12 +360,8 @@ class Forecaster(Model[Meta, SeriesSplit]):
         return max(5 * self.meta.horizon, 60)
 
     def _plot(self, frame: pd.DataFrame, panel: Panel | None, level: float, path: Path) -> None:
-        from seqlab.plots import forecasts
+        from seqlab.plots import MAX_PANELS, forecasts
 
-        history = pd.DataFrame()
-        if panel is not None:
-            recent = slice(-self.periods_shown, None)
-            history = pd.DataFrame(
-                panel.values[:, recent].T, panel.calendar.dates(panel.ticks[recent]), panel.names
-            )
+        shown = frame["series"].unique()[:MAX_PANELS]
+        history = {name: panel.recent(name, self.periods_shown) for name in shown} if panel else {}
         forecasts(history, frame, f"{self.predictor}, with {level:g}% intervals", path)

@@ -1,17 +1,18 @@
-"""The forecast from a panel's newest row, at any level of confidence."""
+"""The forecast from each series' newest row, at any level of confidence."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 
-from seqlab.run.folder import OUTLOOK, Run
+from seqlab.console import shorten
+from seqlab.tasks.forecast.blend import LEVELS, Blend
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.panel import Panel
-from seqlab.tasks.forecast.predictors import LEVELS, Intervals, Predictors
-from seqlab.tasks.forecast.windows import Origins, Scales, Series
+from seqlab.tasks.forecast.predictors import Forecasts
+from seqlab.tasks.forecast.scales import Scales
+from seqlab.tasks.forecast.windows import Origins, Series
 
 
 @dataclass(frozen=True)
@@ -20,64 +21,87 @@ class Outlook:
 
     names: list[str]
     calendar: Calendar
-    ticks: np.ndarray
-    scaled: np.ndarray  # (series, horizon)
-    widths: np.ndarray  # (series, horizon), to be multiplied by `by_level`
-    by_level: np.ndarray
+    ticks: np.ndarray  # (series, horizon)
+    middles: np.ndarray  # (series, horizon), scaled
+    widths: np.ndarray  # (2, series, horizon), to be multiplied by one of the `factors`
+    factors: np.ndarray
     scales: np.ndarray
     floors: np.ndarray
 
-    def frame(self, level: float) -> pd.DataFrame:
-        """The columns date, series, forecast, lower and upper, one series after another."""
-        half = self.widths * np.interp(level / 100, LEVELS, self.by_level)
-        rows = np.arange(len(self.names))
-        columns = {
-            "date": self.calendar.dates(np.tile(self.ticks, len(rows))),
-            "series": np.repeat(self.names, len(self.ticks)),
-        }
-        for name, sign in (("forecast", 0), ("lower", -1), ("upper", 1)):
-            values = Scales(*self.scales).back(self.scaled + sign * half, rows)
-            columns[name] = np.maximum(values, self.floors[:, None]).ravel()
-        return pd.DataFrame(columns)
-
-    def save(self, run: Run, intervals: dict[str, Intervals]) -> None:
-        arrays = {key: value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
-        notes = {
-            "names": self.names,
-            "calendar": asdict(self.calendar),
-            "intervals": {
-                key: [part.tolist() for part in value] for key, value in intervals.items()
-            },
-        }
-        run.write_tensors(
-            OUTLOOK, {key: torch.tensor(array) for key, array in arrays.items()}, notes
+    @classmethod
+    def of(cls, series: Series, origins: Origins, made: Forecasts, blend: Blend) -> Self:
+        panel, rows = series.panel, origins.series
+        return cls(
+            [panel.names[row] for row in rows],
+            panel.calendar,
+            panel.ticks_with(series.horizon)[origins.times[:, None] + np.arange(series.horizon)],
+            blend.middle(made),
+            blend.widths(made),
+            np.array(blend.factors[blend.name]),
+            np.stack(series.scales.take(rows)),
+            series.floors(origins),
         )
 
-    @classmethod
-    def read(cls, run: Run) -> tuple[Self, dict[str, Intervals]]:
-        tensors, notes = run.read_tensors(OUTLOOK)
-        arrays: dict[str, Any] = {key: tensor.numpy() for key, tensor in tensors.items()}
-        intervals = {
-            key: Intervals(*map(np.array, parts)) for key, parts in notes["intervals"].items()
+    def frame(self, level: float) -> pd.DataFrame:
+        """The columns date, series, forecast, lower and upper, one series after another."""
+        below, above = self.widths * np.interp(level / 100, LEVELS, self.factors)
+        columns = {
+            "date": self.calendar.dates(self.ticks.ravel()),
+            "series": np.repeat(np.array(self.names, object), self.ticks.shape[1]),
         }
-        return cls(notes["names"], Calendar(**notes["calendar"]), **arrays), intervals
+        for name, offset in (("forecast", 0), ("lower", -below), ("upper", above)):
+            values = np.maximum(
+                Scales(*self.scales).back(self.middles + offset), self.floors[:, None]
+            )
+            is_total = self.floors > 0
+            values[is_total] = np.maximum.accumulate(values[is_total], 1)
+            columns[name] = values.ravel()
+        return pd.DataFrame(columns)
+
+    def head(self, count: int) -> "Outlook":
+        """Of the first series."""
+        rows = slice(count)
+        return Outlook(
+            self.names[rows], self.calendar, self.ticks[rows], self.middles[rows],
+            self.widths[:, rows], self.factors, self.scales[:, rows], self.floors[rows],
+        )  # fmt: skip
+
+    def saved(self) -> tuple[dict[str, np.ndarray], dict[str, object]]:
+        arrays = {key: value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return arrays, {"names": self.names, "calendar": asdict(self.calendar)}
+
+    @classmethod
+    def restored(cls, arrays: dict[str, Any], notes: dict[str, Any]) -> Self:
+        return cls(notes["names"], Calendar(**notes["calendar"]), **arrays)
 
 
-def look_ahead(
-    panel: Panel, scales: Scales, predictors: Predictors, name: str, intervals: Intervals
-) -> Outlook:
-    horizon, count = len(intervals.by_step), len(panel.names)
-    scales = scales.patched(Scales.of(panel.values, 1))  # for series that training never saw
-    series = Series(panel.values, scales, predictors.lookback, horizon)
-    newest = Origins(np.arange(count), np.full(count, len(panel)), len(panel))
-    pasts = [series.past(chunk) for chunk in newest.chunks()]
-    return Outlook(
-        panel.names,
-        panel.calendar,
-        panel.calendar.after(panel.ticks[-1], horizon),
-        np.concatenate([predictors(past, [name])[name] for past in pasts]),
-        np.concatenate([intervals.widths(past) for past in pasts]),
-        intervals.by_level,
-        np.stack(scales),
-        np.where(series.never_negative[:, -1], 0, -np.inf),
+def left_out(panel: Panel, horizon: int) -> str | None:
+    """A note of the series that get no forecast."""
+    if not len(ended := np.flatnonzero(panel.has_ended(horizon))):
+        return None
+    listed = ", ".join(f"{panel.names[i]} (to {panel.date(panel.ends[i] - 1)})" for i in ended[:20])
+    return f"Left out of the forecast, since they ended over a horizon ago: {len(ended):,} series, {shorten(listed)}."
+
+
+def lacking_inputs(panel: Panel, horizon: int) -> str | None:
+    """Which future value of a known input is missing, if any is."""
+    rows = np.flatnonzero(~panel.has_ended(horizon))
+    if not panel.known_names:
+        return None
+    ahead = panel.ends[rows, None] + np.arange(horizon)
+    length = panel.known.shape[1]
+    is_missing = (
+        np.isnan(panel.known[rows[:, None], ahead.clip(max=length - 1)])
+        | (ahead >= length)[..., None]
+    )
+    if not is_missing.any():
+        return None
+    row, step, column = np.unravel_index(is_missing.argmax(), is_missing.shape)
+    name = panel.known_names[column]
+    name = name if name in panel.columns["known"] else name.rpartition("=")[0]
+    series = f" in series {panel.names[rows[row]]!r}" if panel.columns["id"] else ""
+    return (
+        f"The known input {name!r} has no value for {panel.date(ahead[row, step])}{series}. "
+        f"The forecast needs {horizon} rows after the last value, with the target blank and each "
+        "known input filled in."
     )

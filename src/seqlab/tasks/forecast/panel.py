@@ -99,6 +99,12 @@ class Panel:
         ticks = self.ticks_with(max(0, period + 1 - len(self)))
         return self.calendar.dates(ticks[[period]]).astype(str)[0]
 
+    def recent(self, name: str, periods: int) -> pd.Series:
+        """A series' last values, by date."""
+        row = self.names.index(name)
+        span = slice(max(self.starts[row], self.ends[row] - periods), self.ends[row])
+        return pd.Series(self.values[row, span], self.calendar.dates(self.ticks[span]))
+
     def take(self, series: np.ndarray) -> "Panel":
         """`series` is a mask, or indices."""
         names = np.array(self.names, object)[series].tolist()

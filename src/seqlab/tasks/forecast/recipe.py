@@ -1,103 +1,147 @@
 """A forecaster's horizon, split, window and network, from the data and budget.
 
-The constants were fitted on the validation rows of ETTh1, and on a few short series.
+The constants were fitted on the last origins of the training rows of M1, M3, M4 and the tourism
+competition, of ETTh1, and of hourly bike hires and electricity prices.
 """
 
 import numpy as np
 
 from seqlab import models
 from seqlab.config import Settings
+from seqlab.data.timeseries.dates import DAY
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
-from seqlab.tasks.forecast.baseline import MAX_CYCLE, find_cycle
-from seqlab.tasks.forecast.network import LINEAR
+from seqlab.tasks.forecast.network import LINEAR, MLP, NEAR, Layout
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.seasons import MAX_CYCLE, find_cycle, main_season
+from seqlab.tasks.forecast.smoothing import MIN_CYCLES
 from seqlab.tasks.setup import Setup
 
 BEST = "best"
-DEFAULT_BACKBONE = "hybrid"
 MIN_ROWS = 12
 MAX_HORIZON = 5000
-MAX_WINDOW = 720
-MAX_EPOCHS = 6  # neighbouring windows are so alike that one pass shows each value many times
-FEW_WINDOWS, MANY_WINDOWS = 5000, 200_000  # where the network gets wider, and deeper
-MIXUP = 0.75
+MIN_WINDOW, MAX_WINDOW = 16, 720
+MIN_CALENDAR_CYCLES = 3  # with fewer, a network would learn dates by heart
+WINDOWS_PER_STEP = 12  # about twenty epochs, each on a sample of the horizon
+MANY_WINDOWS, MUCH_WORK = 200_000, 60  # from which the network is deeper
+MIXUP = 0.45
+YEAR = round(365.2425 * DAY)
+REFIT = 0.4  # the share of the training that is on every row
 
 
 def backbone(settings: Settings) -> str:
-    name = DEFAULT_BACKBONE if settings.model in (None, BEST) else str(settings.model)
-    if name != LINEAR and models.find(name).capabilities.family == "table":
+    if settings.model in (None, BEST):
+        return MLP if settings.heads in (None, 1) else "hybrid"
+    if (
+        settings.model not in (LINEAR, MLP)
+        and models.find(settings.model).capabilities.family == "table"
+    ):
         raise SeqlabError("A bigram table cannot forecast. Try --model linear, or the default.")
-    return name
+    return settings.model
 
 
-def horizon_and_split(panel: Panel, options: ForecastOptions) -> tuple[int, list[int]]:
-    """The horizon, and where the training, validation and test rows end."""
-    rows, given = len(panel), len(panel) - panel.appended
-    if given < MIN_ROWS:
-        raise SeqlabError(f"There are {given} periods of data. The minimum is {MIN_ROWS}.")
-    horizon = options.horizon or max(1, min(panel.calendar.usual_horizon, given // 6))
+def horizon_and_split(panel: Panel, options: ForecastOptions) -> tuple[int, np.ndarray]:
+    """The horizon; and (3, series), where the training, validation and test rows of each end."""
+    given = np.minimum(panel.ends, len(panel) - panel.appended)
+    lengths = (given - panel.starts).clip(min=0)
+    longest, typical = (
+        int(lengths.max()),
+        int(np.median(lengths[lengths >= min(MIN_ROWS, lengths.max())])),
+    )
+    if longest < MIN_ROWS:
+        raise SeqlabError(f"There are {longest} periods of data. The minimum is {MIN_ROWS}.")
+    horizon = options.horizon or int(np.median(panel.future_rows))
+    horizon = horizon or max(1, min(panel.calendar.usual_horizon, typical // 6))
+    part = max(round(0.15 * typical), min(horizon, typical // 5))
     if isinstance(options.split, tuple):
-        ends = np.cumsum(options.split) * (rows if sum(options.split) < 1.001 else 1)
-        bounds = [int(end) for end in ends.round()]
-        if bounds[2] > 1.001 * rows or len({0, *bounds}) < 4:
-            raise SeqlabError(f"--split does not fit the {rows:,} periods of data: {bounds}.")
-        bounds[2] = min(bounds[2], rows)
-    else:
-        part = max(round(0.15 * given), min(horizon, given // 5))
-        bounds = (
-            [given - part, given, rows] if given < rows else [rows - 2 * part, rows - part, rows]
-        )
-    if horizon > (limit := min(bounds[0] - 4, MAX_HORIZON)):
+        bounds = np.tile(_given_split(options.split, len(panel)), (len(given), 1)).T
+    elif panel.appended:
+        bounds = np.tile(
+            len(panel) - np.array([panel.appended + part, panel.appended, 0]), (len(given), 1)
+        ).T
+    else:  # series that run together are cut at the same dates, so none shows another's future
+        ends = np.where(panel.has_ended(horizon), len(panel), panel.ends)
+        bounds = (ends - np.array([[2 * part], [part], [0]])).clip(min=0)
+    trained = int((np.minimum(bounds[0], panel.ends) - panel.starts).max())
+    if horizon > (limit := min(max(trained - 4, min(trained, longest // 2)), MAX_HORIZON)):
         raise SeqlabError(
-            f"--horizon {horizon} is too far for {bounds[0]:,} periods to train on. "
+            f"--horizon {horizon} is too far for {trained:,} periods to train on. "
             f"The most is {max(limit, 0)}."
         )
     return horizon, bounds
 
 
-def seasons(panel: Panel, options: ForecastOptions, rows: int) -> list[int]:
-    """The cycles that the training rows hold more than once, shortest first."""
-    if options.season:
-        if options.season > (limit := min(rows // 2, 4 * MAX_CYCLE)):
-            raise SeqlabError(
-                f"--season {options.season} is too long for this data. The most is {limit}."
-            )
-        return [options.season] * (options.season > 1)
-    found = panel.calendar.seasons or find_cycle(panel.values[:, :rows])
-    return [season for season in found if season <= min(rows / 1.5, 2 * MAX_CYCLE)]
+def _given_split(split: tuple[float, ...], rows: int) -> list[int]:
+    bounds = [int(end) for end in (np.cumsum(split) * (rows if sum(split) < 1.001 else 1)).round()]
+    if bounds[2] > 1.001 * rows or len({0, *bounds}) < 4:
+        raise SeqlabError(f"--split does not fit the {rows:,} periods of data: {bounds}.")
+    return [*bounds[:2], min(bounds[2], rows)]
 
 
-def trend_window(rows: int, horizon: int, season: int) -> int:
-    """How far back the seasonal trend may look."""
-    wanted = min(max(8 * season, 4 * horizon, 32), max(2000, 2 * season))
-    return max(season, min(2 * rows // 3, wanted))
+def seasons(
+    panel: Panel, options: ForecastOptions, train_ends: np.ndarray, horizon: int
+) -> tuple[int, list[int]]:
+    """The main cycle, or 1; and all that the data holds more than once, shortest first."""
+    limit = min(int((panel.ends - panel.starts).max() / MIN_CYCLES), 4 * MAX_CYCLE)
+    usual = [season for season in panel.calendar.seasons if season <= min(limit, 2 * MAX_CYCLE)]
+    if given := options.season:
+        if given > limit:
+            raise SeqlabError(f"--season {given} is too long for this data. The most is {limit}.")
+        return given, usual if given in usual else [given] * (given > 1)
+    sample = slice(None, None, 1 + len(train_ends) // 200)
+    length = int((train_ends - panel.starts)[sample].max().clip(min=2))
+    periods = train_ends[sample, None] + np.arange(-length, 0)
+    values = np.where(
+        periods < 0, np.nan, np.take_along_axis(panel.values[sample], periods.clip(min=0), 1)
+    )
+    found = usual if panel.calendar.seasons else find_cycle(values)
+    return main_season(values, found, horizon), found
+
+
+def layout(panel: Panel, horizon: int, season: int, seasons: list[int], holidays: int) -> Layout:
+    longer = [cycle for cycle in seasons if cycle > season]
+    long_season = round(longer[-1] / season) * season if longer else season
+    cycles = []
+    if panel.calendar.unit != "count":
+        dates = panel.calendar.dates(panel.ticks[:2])
+        step = (dates[1] - dates[0]).total_seconds()
+        span = step * (panel.ends - panel.starts).max()
+        cycles = [
+            cycle
+            for cycle in (DAY, 7 * DAY, YEAR)
+            if 2 * step < cycle <= span / MIN_CALENDAR_CYCLES
+        ]
+    return Layout(horizon, season, long_season, len(panel.known_names) + holidays, cycles)
 
 
 def window(rows: int, horizon: int, season: int) -> int:
-    """Several horizons and seasons, while most training rows can still be origins."""
-    wanted = min(max(4 * horizon, 4 * season, 32), max(MAX_WINDOW, season))
-    return max(2, min(wanted, (rows - horizon) // 2))
+    """Three horizons, and four seasons, or a week of them, in whole seasons."""
+    wanted = max(3 * horizon, season * (NEAR + 1 if season in (7, 24) else 4), MIN_WINDOW)
+    wanted = min(wanted, max(MAX_WINDOW, season), max(rows, 4))
+    return -(-wanted // season) * season if season <= wanted else wanted
 
 
-def plan(setup: Setup[ForecastOptions], context: int, windows: int, work: float) -> Plan:
-    model = backbone(setup.settings)
-    width = 32 if windows < FEW_WINDOWS else 64 if work < 300 or windows < MANY_WINDOWS else 128
-    # A short series has little to teach but its drift, which turning it over would hide.
-    mixes = model != LINEAR and windows >= FEW_WINDOWS
+def plan(setup: Setup[ForecastOptions], context: int, windows: int) -> Plan:
+    model, is_large = (
+        backbone(setup.settings),
+        windows > MANY_WINDOWS and setup.work(60) > MUCH_WORK,
+    )
+    if model == MLP:
+        width, layers, heads = 192, 2 if is_large else 1, 1
+    else:
+        width, layers, heads = 64 if windows > 2000 else 32, 2 if is_large else 1, 2
     shape = Shape(
-        model=model, width=width, hidden=2 * width, layers=1 if windows < MANY_WINDOWS else 2,
-        heads=2, context=context, dropout=0.2 if mixes else 0.4, zero_init=True,
+        model=model, width=width, hidden=2 * width, layers=layers, heads=heads, context=context,
+        zero_init=True,
     )  # fmt: skip
-    batch = setup.batch or int(np.clip(windows // 16, 16, 128))
-    # With no backbone there is little to overfit, and all must be learned by the one layer.
-    lr = min(0.004, 0.3 / context) * (3 if model == LINEAR else 1)
-    optimization = Optimization(lr=0.002, other_lr=lr, betas=(0.9, 0.99), weight_decay=0.1)
+    # With no backbone, all must be learned by the one matrix.
+    other_lr = min(0.03, 2 / context) if model == LINEAR else 0.003
     return Plan(
         shape=shape,
-        optimization=optimization,
-        batch=batch,
-        steps=max(400, MAX_EPOCHS * windows // batch),
-        mixup=MIXUP if mixes else 0.0,
+        optimization=Optimization(lr=0.005, other_lr=other_lr, betas=(0.9, 0.99), clip=1.0),
+        batch=setup.batch or int(np.clip(windows // 8, 32, 256)),
+        steps=int(np.clip(windows / WINDOWS_PER_STEP, min(300, 100 + windows // 4), 50_000)),
+        mixup=0.0 if model == LINEAR else MIXUP,
+        refit=0.0 if setup.options.split else REFIT,
     )

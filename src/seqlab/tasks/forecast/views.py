@@ -1,13 +1,14 @@
 """What a forecaster does, as HTML, for the report and the playground."""
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from seqlab.errors import SeqlabError
 from seqlab.pages.charts import Line, chart
 from seqlab.pages.render import view
 from seqlab.pages.sections import GONE, Section, Sections
-from seqlab.tasks.forecast.metrics import LEVEL
+from seqlab.tasks.forecast.blend import LEVEL
 from seqlab.tasks.forecast.model import Forecaster
 from seqlab.tasks.forecast.panel import Panel
 
@@ -18,8 +19,8 @@ def sections(model: Forecaster, share: float) -> Sections:
     panel = model.data
     try:
         body = forecasts(model, panel, limit=max(2, round(MAX_SERIES * share)))
-    except SeqlabError:  # an unfinished run has no forecast of its own
-        body = GONE
+    except SeqlabError as error:  # a run may have no forecast of its own
+        body = view("note", str(error)) if panel else GONE
     note = "The backtest is a chain of forecasts of held-out rows, each from the rows before it."
     return [Section("Forecast", note, body)], panel is not None
 
@@ -29,18 +30,24 @@ def forecasts(
 ) -> Markup:
     """From the panel's newest row; with none, from that of the training data if it is in place."""
     outlook, panel = model.outlook(panel), panel or model.data
-    frame, horizon, charts = outlook.frame(level), len(outlook.ticks), []
-    ticks, first = outlook.ticks, max(0, len(panel) - model.periods_shown) if panel else 0
+    shown, charts = outlook.head(limit), []
+    frames = shown.frame(level).groupby("series", sort=False)
     if panel:
-        ticks, replayed = np.append(panel.ticks[first:], ticks), model.replay(panel, first, limit)
-    past, ahead = np.split(np.arange(len(ticks)), [-horizon])
-    places = np.unique(np.linspace(0, len(ticks) - 1, 3).astype(int))
-    labels = list(zip(places, outlook.calendar.dates(ticks[places]).astype(str), strict=True))
-    for i, name in enumerate(outlook.names[:limit]):
-        middle, lower, upper = frame.iloc[i * horizon : (i + 1) * horizon, 2:].to_numpy(float).T
+        rows = pd.Index(panel.names).get_indexer(shown.names)
+        replayed = model.replay(panel, rows, model.periods_shown)
+    for i, (name, frame) in enumerate(frames):
+        history = panel.recent(name, model.periods_shown) if panel else pd.Series()
+        dates = [*history.index.astype(str), *frame["date"].astype(str)]
+        past, ahead = np.split(np.arange(len(dates)), [len(history)])
+        middle, lower, upper = frame.iloc[:, 2:].to_numpy(float).T
         lines = [Line(f"{level:g}% interval", ahead, lower, 1, upper)]
         if panel:
-            lines.append(Line("history", past, panel.values[i, first:], 0))
-            lines.append(Line("backtest", past, replayed[i], 2))
+            lines.append(Line("history", past, history.to_numpy(), 0))
+            lines.append(
+                Line("backtest", past, replayed[i, past + panel.ends[rows[i]] - len(past)], 2)
+            )
+        labels = [
+            (at, dates[at]) for at in np.unique(np.linspace(0, len(dates) - 1, 3).astype(int))
+        ]
         charts.append(chart([*lines, Line("forecast", ahead, middle, 1)], name, labels))
     return view("forecasts", charts, len(outlook.names), panel is not None)

@@ -1,0 +1,175 @@
+"""A weighted average of the predictors, and intervals around it, fitted on past origins.
+
+Both start from a prior and move as far as the evidence warrants. Weights that are fitted freely on
+a short span mostly fit its noise, and so lose to a plain average (Smith and Wallis 2009).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from seqlab.tasks.forecast.baseline import LAST, LINEAR, MEAN, NAIVE
+from seqlab.tasks.forecast.predictors import NETWORK, Forecasts
+from seqlab.tasks.forecast.smoothing import ETS, SMOOTHERS, THETA
+from seqlab.tasks.forecast.windows import Origins
+
+BLEND = "blend"
+LEVEL = 80
+LEVELS = np.linspace(0, 1, 201)
+PRIOR = {LAST: 0.03, MEAN: 0.01, NAIVE: 0.03, LINEAR: 0.05, ETS: 0.4, THETA: 0.5}
+TRUST, TRUSTED_WINDOWS = (0.1, 3.0), 2000
+"""The network's prior weight with no windows to learn from, and with many; half-way at this many."""
+REFIT_GAIN = 1.5  # to its weight: it is judged before it has learned from the newest rows
+PRIOR_HORIZONS = 3.0  # what the prior weights count for, in independent forecasts
+PRIOR_FACTOR = 1.1  # widths that were fitted to the past are too narrow for the future
+PRIOR_ERRORS = 8.0  # what the prior interval counts for, in independent errors
+MAX_FITTED = 60_000  # values
+NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True)
+class Blend:
+    name: str
+    """`BLEND`, or the one predictor that it has."""
+    weights: dict[str, float]
+    width_weights: dict[str, float]
+    factors: dict[str, list[float]]
+    """For itself and for its baseline: what the widths are multiplied by, at each of `LEVELS`."""
+    baseline: str = LAST
+
+    def middle(self, made: Forecasts) -> np.ndarray:
+        return average(made.middles, self.weights)
+
+    def widths(self, made: Forecasts) -> np.ndarray:
+        return average(made.widths, self.width_weights)
+
+    def after_refit(self) -> "Blend":
+        weights = {n: w * (REFIT_GAIN if n == NETWORK else 1) for n, w in self.weights.items()}
+        return replace(self, weights={n: w / sum(weights.values()) for n, w in weights.items()})
+
+    def factor(self, name: str, level: float) -> float:
+        return float(np.interp(level / 100, LEVELS, self.factors[name]))
+
+
+class Evidence(NamedTuple):
+    """Forecasts from past origins, and what came of them."""
+
+    made: Forecasts
+    origins: Origins
+    future: np.ndarray
+    is_intermittent: np.ndarray  # for each window
+
+    def joined(self, other: "Evidence") -> "Evidence":
+        origins = Origins(*map(np.concatenate, zip(self.origins, other.origins, strict=True)))
+        rest = map(np.concatenate, zip(self[2:], other[2:], strict=True))
+        return Evidence(self.made.joined(other.made), origins, *rest)
+
+
+def average(parts: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
+    """Of those that ran on each window."""
+    total = sum(weight * np.nan_to_num(parts[name]) for name, weight in weights.items())
+    return total / sum(
+        np.float32(weight) * ~np.isnan(parts[name]) for name, weight in weights.items()
+    )
+
+
+def unfitted(network: str) -> Blend:
+    factors = _prior_factors().tolist()
+    return Blend(network, {network: 1}, {network: 1}, {network: factors, LAST: factors})
+
+
+def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend:
+    """`windows` is how many the network learned from. If it `is_alone`, it has all the weight."""
+    made = evidence.made
+    trust = float(np.interp(windows / (windows + TRUSTED_WINDOWS), (0, 1), TRUST))
+    weights = {network: 1.0} if is_alone else _weights(evidence, PRIOR | {network: trust})
+    width_weights = {network: trust / 2, ETS: 1.0}
+    if not weights.keys() & SMOOTHERS:  # so that a forecast need not run them
+        width_weights = {network: 1.0}
+    widths, name = average(made.widths, width_weights), network if is_alone else BLEND
+    rivals = [n for n in made.middles if n != network and not np.isnan(made.middles[n]).any()]
+    baseline = min(rivals, key=lambda rival: _loss(made.middles[rival], evidence))
+    middles = {name: average(made.middles, weights), baseline: made.middles[baseline]}
+    factors = {n: _factors(middle, widths, evidence).tolist() for n, middle in middles.items()}
+    return Blend(name, weights, width_weights, factors, baseline)
+
+
+def independent_horizons(origins: Origins, horizon: int, sharing: float = 0.75) -> float:
+    """About how many independent forecasts these origins hold. Series share their surprises."""
+    count = len(np.unique(origins.series))
+    firsts = np.full(origins.series.max() + 1, origins.ends.max())
+    np.minimum.at(firsts, origins.series, origins.times)
+    span = np.max(origins.ends - firsts[origins.series])
+    return float(min(origins.size, span / horizon * count**sharing))
+
+
+def _loss(middle: np.ndarray, evidence: Evidence) -> float:
+    errors = np.abs(middle - evidence.future)
+    return float(np.nanmean(np.where(evidence.is_intermittent[:, None], errors**2 / 2, errors)))
+
+
+def _weights(evidence: Evidence, prior: Mapping[str, float]) -> dict[str, float]:
+    """Minimise horizons × log(loss) + KL(weights ‖ prior), by exponentiated gradient."""
+    names = [name for name, middle in evidence.made.middles.items() if not np.isnan(middle).all()]
+    rows, steps = np.nonzero(~np.isnan(evidence.future))
+    kept = np.random.default_rng(0).permutation(len(rows))[:MAX_FITTED]
+    rows, steps = rows[kept], steps[kept]
+    made = np.stack([evidence.made.middles[name][rows, steps] for name in names])
+    errors, ran = np.nan_to_num(made - evidence.future[rows, steps]), ~np.isnan(made)
+    is_squared, ran = evidence.is_intermittent[rows], ran.astype(np.float32)
+    strength = independent_horizons(evidence.origins, evidence.future.shape[1]) / PRIOR_HORIZONS
+    start = np.log([prior[name] for name in names])
+
+    def cost(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = np.exp(logits - logits.max())
+        weights = (weights / weights.sum()).astype(np.float32)
+        totals = np.einsum("c,cn->n", weights, ran)
+        error = np.einsum("c,cn->n", weights, errors) / totals
+        loss = np.where(is_squared, error**2 / 2, np.abs(error)).mean(dtype=float) + 1e-6
+        slopes = np.where(is_squared, error, np.sign(error)) / totals / len(error)
+        gradient = np.einsum("cn,n->c", errors, slopes) - np.einsum("cn,n->c", ran, slopes * error)
+        distance = np.log(weights) - start
+        gradient = strength * gradient / loss + distance - weights @ distance
+        return strength * np.log(loss) + weights @ distance, weights * gradient
+
+    from scipy.optimize import minimize
+
+    bounds = [(-15, 15)] * len(names)
+    logits = minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": 40, "maxfun": 60}).x
+    weights = np.exp(logits) / np.exp(logits).sum()
+    # The network stays, since it runs on every series.
+    kept = {
+        n: float(w) for n, w in zip(names, weights, strict=True) if w > NEGLIGIBLE or n == NETWORK
+    }
+    return {name: weight / sum(kept.values()) for name, weight in kept.items()}
+
+
+def _factors(middle: np.ndarray, widths: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """Conformal: the quantiles of the errors, in widths. A tail that has few errors in it takes its
+    shape from the prior."""
+    errors = evidence.future - middle
+    errors = errors / (np.where(errors < 0, *widths) + 1e-6)
+    horizon, prior = errors.shape[1], _prior_factors()
+    likeness = np.nansum(errors[:, 1:].clip(-3, 3) * errors[:, :-1].clip(-3, 3)) / (
+        np.nansum(errors[:, 1:].clip(-3, 3) ** 2) + 1e-12
+    )
+    per_horizon = max(1, horizon * (1 - likeness) / (1 + abs(likeness)))
+    count = independent_horizons(evidence.origins, horizon) * per_horizon
+    sizes = np.abs(errors[~np.isnan(errors)])
+    seen = np.quantile(sizes[:: 1 + len(sizes) // (5 * MAX_FITTED)], LEVELS)
+    ratios = np.log((seen[1:-1] / prior[1:-1]).clip(0.02, 1e4))
+    overall = np.interp(LEVEL / 100, LEVELS[1:-1], ratios)
+    in_tail = count * np.minimum(LEVELS, 1 - LEVELS)[1:-1]
+    logs = overall * count / (count + PRIOR_ERRORS) + (ratios - overall) * in_tail / (
+        in_tail + PRIOR_ERRORS
+    )
+    return np.maximum.accumulate(prior * np.exp(np.pad(logs, 1, "edge")))
+
+
+def _prior_factors() -> np.ndarray:
+    """Student's t with four degrees of freedom, whose quantiles have a closed form (Shaw 2006)."""
+    alpha = 1 - LEVELS.clip(max=0.999) ** 2
+    t = 2 * np.sqrt((np.cos(np.arccos(alpha**0.5) / 3) / alpha**0.5 - 1).clip(min=0))
+    return PRIOR_FACTOR * t / np.interp(LEVEL / 100, LEVELS, t)

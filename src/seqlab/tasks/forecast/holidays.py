@@ -1,0 +1,83 @@
+"""A country's public holidays, as known inputs."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from seqlab.data.timeseries.dates import DAY
+from seqlab.errors import SeqlabError
+from seqlab.tasks.forecast.calendar import Calendar
+
+ANY, EVE, AFTER, WORKED = "holiday", "before a holiday", "after a holiday", "weekend worked"
+MAX_NAMED = 24
+MAX_WEEKLY = 16  # days in a period that may be dated by its start or by its end
+
+
+def holiday_names(code: str | None, calendar: Calendar, ticks: np.ndarray) -> list[str]:
+    """The inputs that these periods give a use for: a few general ones, and one a holiday."""
+    if not code:
+        return []
+    if calendar.unit == "count" or (calendar.unit == "months" and calendar.step >= 12):
+        raise SeqlabError("--holidays needs data with dates, in periods shorter than a year.")
+    days = _days(code, calendar.dates(ticks[[0, -1]]))
+    named = days.drop(columns=[ANY, EVE, AFTER, WORKED]).sum().nlargest(MAX_NAMED).index
+    names = [ANY, EVE, AFTER, *([WORKED] if days[WORKED].any() else []), *named]
+    if calendar.unit == "seconds" and DAY < calendar.step <= MAX_WEEKLY * DAY:
+        return [f"{name}{side}" for name in (ANY, *named) for side in (" <", " >")]
+    return names
+
+
+def holiday_inputs(
+    code: str | None, names: Sequence[str], calendar: Calendar, ticks: np.ndarray
+) -> np.ndarray:
+    """(periods, names): how many such days each period has, at most 3. Where a period is a week or
+    so, its date may be its first day or its last, so `<` counts up to it and `>` after it."""
+    if not code:
+        return np.zeros((len(ticks), 0))
+    dates = calendar.dates(ticks).tz_localize(None).normalize()
+    days = _days(code, dates)
+    totals = days.cumsum()
+    if calendar.unit == "months" and not calendar.days:
+        periods = dates.to_period("Q" if calendar.step == 3 else "M")
+        spans = {"": (periods.start_time, (periods + 1).start_time)}
+    else:
+        length = pd.Timedelta(days=max(1, calendar.step // DAY) if not calendar.days else 15)
+        later = dates + pd.Timedelta(days=1)
+        spans = {
+            "": (dates, dates + length),
+            " <": (later - length, later),
+            " >": (later, later + length),
+        }
+    columns = []
+    for name in names:
+        side = name[-2:] if name[-2:] in spans else ""
+        before = (totals - days).get(name.removesuffix(side), 0 * days[ANY])
+        start, end = spans[side]
+        columns.append(before[end].to_numpy() - before[start].to_numpy())
+    return np.stack(columns, 1).clip(max=3)
+
+
+def _days(code: str, dates: pd.DatetimeIndex) -> pd.DataFrame:
+    """A row for each day of those dates' years and the ones around, and a column for each input."""
+    import holidays
+
+    years = range(dates.year.min() - 1, dates.year.max() + 2)
+    country, _, region = code.upper().replace("_", "-").partition("-")
+    try:
+        found = holidays.country_holidays(country, region or None, years, language="en_US")
+    except NotImplementedError:
+        raise SeqlabError(
+            f"--holidays takes a country's ISO code, perhaps with a region's, such as US, CN or "
+            f"DE-BY. {code!r} is not one that is known."
+        ) from None
+    index = pd.date_range(f"{years[0]}-01-01", f"{years[-1]}-12-31")
+    days = {ANY: index.isin(pd.DatetimeIndex(list(found)))}
+    days[EVE], days[AFTER] = (np.roll(days[ANY], shift) & ~days[ANY] for shift in (-1, 1))
+    days[WORKED] = index.isin(pd.DatetimeIndex(list(found.weekend_workdays)))
+    for day in sorted(found):
+        for name in found.get_list(day):
+            column = days.setdefault(re.sub(r" \(.*", "", name), np.zeros(len(index), bool))
+            column[(day - index[0].date()).days] = True
+    return pd.DataFrame(days, index).astype(int)

@@ -1,0 +1,192 @@
+"""All that is fitted before the network: scales, seasons, the linear model, ETS and Theta."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from seqlab.errors import SeqlabError
+from seqlab.tasks.base import Prepared
+from seqlab.tasks.forecast import baseline, recipe
+from seqlab.tasks.forecast.baseline import LAST, LINEAR, NAIVE, RIDGES
+from seqlab.tasks.forecast.holidays import holiday_inputs, holiday_names
+from seqlab.tasks.forecast.network import Layout
+from seqlab.tasks.forecast.options import ForecastOptions
+from seqlab.tasks.forecast.outlook import lacking_inputs, left_out
+from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.scales import Scales, input_scales
+from seqlab.tasks.forecast.smoothing import MIN_VALUES, Smoothed, turns
+from seqlab.tasks.forecast.windows import Origins, OriginSampler, Reach, Series
+from seqlab.tasks.setup import Setup
+from seqlab.training.cost import COST
+
+MIN_BACKTESTED, MAX_PROBED = 256, 4096  # windows
+MAX_BACKTESTED_VALUES = 4_000_000
+SMOOTHING_SHARE = 0.4  # of the budget, at most
+BACKTEST_SHARE = 0.3  # of that
+MIN_SMOOTHED, FAIR_SAMPLE, MAX_SMOOTHED_BACKTESTS = 8, 30, 500  # series
+TRAILING = 1.3  # the ratio of errors from which they would get next to no weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutSeries(Prepared[Panel]):
+    series: Series
+    layout: Layout
+    holidays: list[str]
+    bounds: np.ndarray
+    train: OriginSampler
+    everything: OriginSampler
+    probe: Origins
+    """Those validation origins that are scored during training."""
+    val: Smoothed
+    test: Smoothed
+    """As many origins as there is time for: `test_share` of them."""
+    test_share: float
+    blind_test: Smoothed | None
+    newest: Smoothed
+    smoothed: tuple[int, int]
+    """How many series ETS and Theta were backtested on, and how many they forecast."""
+
+
+def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
+    """Whatever is scored comes from the training rows alone."""
+    options, is_linear = setup.options, recipe.backbone(setup.settings) == LINEAR
+    horizon, bounds = recipe.horizon_and_split(panel, options)
+    if panel.future_rows.any() and (lacking := lacking_inputs(panel, horizon)):
+        raise SeqlabError(lacking)
+    season, seasons = recipe.seasons(panel, options, bounds[0], horizon)
+    longest = int((bounds[0] - panel.starts).max())
+    if (
+        (context := setup.settings.context or recipe.window(longest, horizon, season)) > longest
+        and setup.settings.context
+        and not setup.base
+    ):
+        raise SeqlabError(f"--context {context} is more than the {longest} periods to train on.")
+
+    ticks = panel.ticks_with(horizon)
+    holidays = holiday_names(options.holidays, panel.calendar, ticks)
+    layout = recipe.layout(panel, horizon, season, seasons, len(holidays))
+    scales, known_scales = Scales.of(panel.values, bounds[0], season), input_scales(panel.known)
+    days_off = holiday_inputs(options.holidays, holidays, panel.calendar, ticks)
+    series = Series(
+        panel, scales, known_scales, days_off, Reach(layout.lookback(context), context, horizon)
+    )
+
+    train = OriginSampler(series, bounds[0], max(seasons, default=1))
+    everything = (
+        train if options.split else OriginSampler(series, panel.ends, max(seasons, default=1))
+    )
+    val, test = (series.origins(bounds[i], bounds[i + 1], MIN_VALUES) for i in (0, 1))
+    if not all(part.size for part in (train, val, test)):
+        raise SeqlabError("No series has values to train on, to validate on and to test on.")
+    window_seconds = 1 / COST.backtested_windows + horizon / COST.backtested_values
+    affordable = min(
+        setup.allowance * setup.speed / window_seconds, MAX_BACKTESTED_VALUES / 2 / horizon
+    )
+    probe, all_tests = val.spread(np.clip(affordable / 8, MIN_BACKTESTED, MAX_PROBED)), test.size
+    val, test = (
+        part.spread(max(MIN_BACKTESTED, share * affordable))
+        for part, share in ((val, 0.5), (test, 2))
+    )
+
+    matrices = {LAST: baseline.naive(1, horizon)} | (
+        {NAIVE: baseline.naive(season, horizon)} if season > 1 else {}
+    )
+    tables = {f"matrix.{name}": matrix for name, matrix in matrices.items()}
+    if not is_linear:  # or the network itself is the linear model
+        rng, count = np.random.default_rng(0), baseline.affordable_windows(series)
+        ridges = baseline.ridge(series, train.draw(rng, min(count, 20 * train.size)), RIDGES)
+        best = int(np.argmin([baseline.error(matrix, series, probe) for matrix in ridges]))
+        tables[f"matrix.{LINEAR}"] = tables["refitted"] = ridges[best]
+        if not options.split:
+            [tables["refitted"]] = baseline.ridge(
+                series, everything.draw(rng, min(count, 20 * everything.size)), [RIDGES[best]]
+            )
+    last_fitted = ticks[np.stack([bounds[1], bounds[1] if options.split else bounds[2]]) - 1]
+    arrays = {
+        "scales": np.stack(scales),
+        "input_scales": known_scales,
+        "bounds": bounds,
+        "fitted_until": last_fitted,
+        "seasons": np.array(seasons, int),
+    }
+    tables |= {name: torch.tensor(array) for name, array in arrays.items()}
+
+    backtests = [Smoothed(series, origins, seasons) for origins in (val, test)]
+    blind = Smoothed(series, test, seasons, blind=True) if layout.inputs else None
+    newest = Smoothed(series, series.newest(np.flatnonzero(~panel.has_ended(horizon))), seasons)
+    forecasts = setup.settings.model in (None, recipe.BEST)
+    smoothed = _smooth(
+        [*backtests, *filter(None, [blind])],
+        newest if forecasts else None,
+        tables.get(f"matrix.{LINEAR}", matrices[LAST]),
+        setup,
+    )
+
+    sizes = np.diff(bounds[:, np.argmax(bounds[0] - panel.starts)])
+    named = " and ".join(map(str, seasons)) or "none"
+    notes = [
+        f"Horizon {horizon}; season {named}. In time order: {longest:,} periods to train on, "
+        f"{sizes[0]:,} to choose with, {sizes[1]:,} held out.",
+        left_out(panel, horizon),
+    ]
+    return CutSeries(
+        data=panel, tables=tables, notes=tuple(filter(None, notes)), series=series, layout=layout,
+        holidays=holidays, bounds=bounds, train=train, everything=everything, probe=probe,
+        val=backtests[0], test=backtests[1], test_share=test.size / all_tests, blind_test=blind,
+        newest=newest, smoothed=smoothed,
+    )  # fmt: skip
+
+
+def _smooth(
+    backtests: Sequence[Smoothed],
+    newest: Smoothed | None,
+    rival: torch.Tensor,
+    setup: Setup[ForecastOptions],
+) -> tuple[int, int]:
+    """Run ETS and Theta on as many series as the budget allows. A sample is enough to find their
+    weight, so most of the time goes to the forecast itself: unless they trail the `rival` matrix."""
+    order, seconds = turns(len(backtests[0].series.filled)).tolist(), setup.settings.seconds
+    allowed = SMOOTHING_SHARE * seconds if seconds else math.inf
+    most = len(order) if seconds else int(setup.allowance * COST.smoothed_series)
+    deadline = time.perf_counter() + allowed
+
+    def run(parts: Sequence[Smoothed], rows: Sequence[int], until: float) -> int:
+        for count, row in enumerate(rows):
+            if time.perf_counter() > until:
+                return count
+            for part in parts:
+                part.add([row])
+        return len(rows)
+
+    sampling = deadline - (1 - BACKTEST_SHARE) * allowed if seconds else math.inf
+    backtested = run(backtests, order[:MIN_SMOOTHED], math.inf)
+    backtested += run(backtests, order[backtested : min(most, FAIR_SAMPLE)], sampling)
+    if backtested == FAIR_SAMPLE and _trails(backtests[0], rival):
+        most = backtested
+    backtested += run(
+        backtests,
+        order[
+            backtested : min(most // 2, MAX_SMOOTHED_BACKTESTS)
+            if most < len(order)
+            else MAX_SMOOTHED_BACKTESTS
+        ],
+        sampling,
+    )
+    if not newest:
+        return backtested, 0
+    smoothed = run([newest], order[:backtested], math.inf)
+    return backtested, smoothed + run([newest], order[smoothed:most], deadline)
+
+
+def _trails(val: Smoothed, rival: torch.Tensor) -> bool:
+    """On the typical window."""
+    ran = ~np.isnan(val.made[0, :, 0])
+    origins = val.origins.take(ran)
+    future = val.series.future(origins).numpy()
+    forecasts = val.made[:2, ran].mean(0), baseline.apply(rival, val.series.past(origins)).numpy()
+    ours, theirs = (np.nanmean(np.abs(made - future), 1) + 1e-6 for made in forecasts)
+    return bool(origins.size and np.log(ours / theirs).mean() > np.log(TRAILING))

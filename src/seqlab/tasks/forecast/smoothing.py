@@ -1,0 +1,169 @@
+"""ETS and Theta, fitted to one series at a time by statsmodels.
+
+The effects of known inputs and each season are taken out first, and put back afterwards, so a
+series may have several seasons of any length. Once fitted, a model follows later values without
+being fitted again, which gives a forecast from every origin for the price of one.
+"""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqlab.tasks.forecast.seasons import profile
+from seqlab.tasks.forecast.windows import Origins, Series
+
+ETS, THETA = "ETS", "Theta"
+SMOOTHERS = (ETS, THETA)
+TRENDS = ((None, False), ("add", True), ("add", False))  # none, damped and straight
+DOUBTS = (0, 0, 6)  # added to the AICc of each: trends seldom stay straight for a whole horizon
+TEMPERATURE = 6  # of the weights; Akaike's 2 is surer of a trend than the future bears out
+TOLERANCE = 1e11  # L-BFGS's `factr`: it stops at a gain of about 1e-5, in two thirds of the time
+MIN_VALUES, MAX_VALUES, MAX_CYCLES = 4, 500, 8
+MIN_CYCLES = 1.2
+MAX_REFITS, FEW_SERIES = 8, 20
+MIN_FACTOR = 0.15  # of a season that multiplies; a smaller one would magnify the noise too much
+Z = 1.2816  # standard deviations that hold 80% of a normal distribution
+
+
+class Fit(NamedTuple):
+    middle: np.ndarray  # (origins, horizon)
+    variance: np.ndarray
+    aicc: float
+    alpha: float
+
+
+def turns(count: int) -> np.ndarray:
+    """The order in which series are taken. Those that there is time for are a fair sample."""
+    return np.random.default_rng(0).permutation(count)
+
+
+class Smoothed:
+    """The forecasts from some origins, made one series at a time."""
+
+    def __init__(
+        self, series: Series, origins: Origins, seasons: Sequence[int], blind: bool = False
+    ) -> None:
+        """If `blind`, no known input is used."""
+        self.series, self.origins, self.seasons, self.blind = series, origins, seasons, blind
+        self.made = np.full((len(SMOOTHERS) + 1, origins.size, series.horizon), np.nan, np.float32)
+        """Each of `SMOOTHERS`, then half the width of an 80% interval. NaN until it is made."""
+
+    def add(self, rows: Iterable[int]) -> np.ndarray:
+        for row in rows:
+            own = slice(*np.searchsorted(self.origins.series, [row, row + 1]))
+            if own.start < own.stop:
+                self.made[:, own] = _forecast(
+                    self.series, self.origins.take(own), self.seasons, self.blind
+                )
+        return self.made
+
+
+def _forecast(series: Series, origins: Origins, seasons: Sequence[int], blind: bool) -> np.ndarray:
+    row, times = origins.series[0], origins.times
+    values = series.filled[row, series.lookback :].astype(float)
+    inputs = np.hstack([series.known[row], series.holidays])[:, : 0 if blind else None]
+    penalties = [series.known.shape[2]] * series.known.shape[2] + [1] * series.holidays.shape[1]
+    made = np.full((len(SMOOTHERS) + 1, len(times), series.horizon), np.nan, np.float32)
+    refits = MAX_REFITS if len(series.filled) <= FEW_SERIES else 1
+    period = max(series.horizon // 2, 1 + (times[-1] - times[0]) // refits)
+    blocks = (times - times[0]) // period
+    length = max(MAX_VALUES, MAX_CYCLES * max(seasons, default=1))
+    for block in np.unique(blocks):
+        own = times[blocks == block]
+        first = max(series.panel.starts[row], own[0] - length)
+        if own[0] - first >= MIN_VALUES:
+            span = slice(first, own[-1] + series.horizon)
+            made[:, blocks == block] = _adjusted_forecast(
+                values[first : own[-1]],
+                inputs[span],
+                penalties,
+                own - first,
+                series.horizon,
+                seasons,
+            )
+    return made
+
+
+def _adjusted_forecast(
+    values: np.ndarray,
+    inputs: np.ndarray,
+    penalties: Sequence[float],
+    origins: np.ndarray,
+    horizon: int,
+    seasons: Sequence[int],
+) -> np.ndarray:
+    """All is fitted to the values before the first origin."""
+    count, periods = origins[0], np.arange(len(inputs))
+    seasons = [season for season in seasons if count >= max(MIN_CYCLES * season, season + 4)]
+    effects, factors, terms = np.zeros(len(inputs)), np.ones(len(inputs)), np.zeros(len(inputs))
+    if inputs.shape[1]:
+        lag = seasons[0] if seasons and count >= 4 * seasons[0] else 1
+        x, y = inputs[lag:count] - inputs[: count - lag], values[lag:count] - values[: count - lag]
+        effects = inputs @ np.linalg.solve(x.T @ x + np.diag(penalties), x.T @ (y - y.mean()))
+    adjusted = values - effects[: len(values)]
+    for season in seasons + seasons[:-1]:  # a longer cycle puts back some of the shorter ones
+        past = adjusted[:count]
+        is_relative = past.min() > 0 and not terms.any()
+        if is_relative and (shape := 1 + profile(past, season, True)).min() > MIN_FACTOR:
+            factors = factors * shape[periods % season]
+        else:
+            terms = terms + profile(past, season, False)[periods % season]
+        adjusted = (values - effects[: len(values)]) / factors[: len(values)] - terms[: len(values)]
+
+    ets, theta, variance = smoothed(adjusted, origins, horizon)
+    ahead = origins[:, None] + np.arange(horizon)
+    middles = (np.stack([ets, theta]) + terms[ahead]) * factors[ahead] + effects[ahead]
+    # A season's shape was fitted to the same values, which hides some of their noise.
+    variance = variance * count / max(count / 4, count - sum(seasons))
+    return np.concatenate([middles, [Z * variance**0.5 * factors[ahead]]])
+
+
+def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.ndarray, ...]:
+    """The ETS and Theta forecasts of a series with no season, and their variance."""
+    count = origins[0]
+    centre, unit = values[count - 1], np.abs(np.diff(values[:count])).mean()
+    if not unit:
+        last = np.repeat(values[origins - 1, None], horizon, 1)
+        return last, last, np.zeros_like(last)
+    values = (values - centre) / unit
+    fits = [_ets(values, origins, horizon, *trend) for trend in TRENDS[: 1 if count < 8 else None]]
+    # The trends are averaged by their evidence, which does better than choosing one (Kolassa 2011).
+    aicc = np.array([fit.aicc for fit in fits]) + DOUBTS[: len(fits)]
+    weights = np.exp((aicc.min() - aicc) / TEMPERATURE)
+    ets = np.average([fit.middle for fit in fits], 0, weights)
+    variance = np.average([fit.variance + (fit.middle - ets) ** 2 for fit in fits], 0, weights)
+    # Theta is simple smoothing, plus half the series' slope (Hyndman and Billah 2003).
+    slope, alpha = np.polyfit(np.arange(count), values[:count], 1)[0], fits[0].alpha
+    lead = np.arange(horizon) + (1 - (1 - alpha) ** origins[:, None]) / alpha
+    theta = fits[0].middle + slope / 2 * lead
+    return centre + unit * ets, centre + unit * theta, unit**2 * variance
+
+
+def _ets(
+    values: np.ndarray, origins: np.ndarray, horizon: int, trend: str | None, damped: bool
+) -> Fit:
+    from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+    count = origins[0]
+    with warnings.catch_warnings(action="ignore"):  # of convergence, which a backtest judges
+        model = ETSModel(values[:count], trend=trend, damped_trend=damped)
+        start = model.start_params
+        start[0] = 0.5
+        found = model.fit(start, disp=False, return_params=True, factr=TOLERANCE)
+        if len(values) > count:
+            model = ETSModel(values, trend=trend, damped_trend=damped)
+        predicted, states = model.smooth(found, return_raw=True)
+    named = dict(zip(model.param_names, found, strict=True))
+    alpha, beta = named["smoothing_level"], named.get("smoothing_trend", 0)
+    reach = np.cumsum(named.get("damping_trend", 1) ** np.arange(1.0, horizon + 1))
+    middle = states[origins - 1, :1] + (states[origins - 1, 1:2] if trend else 0) * reach
+
+    squares, k = (values - predicted) ** 2 + 1e-12, len(found) + 1
+    aicc = count * np.log(squares[:count].mean()) + 2 * k * count / max(1, count - k - 1)
+    sums, recent = np.append(0, squares.cumsum()), np.minimum(origins, max(30, count // 3))
+    noise = (sums[origins] - sums[origins - recent]) / recent * count / max(1, count - k + 1)
+    growth = 1 + np.append(0, np.cumsum((alpha + beta * reach[:-1]) ** 2))
+    # The slope is an estimate too, whose error grows with each step.
+    return Fit(middle, noise[:, None] * (growth + 3 * (alpha * reach) ** 2 / count), aicc, alpha)
