@@ -24,7 +24,7 @@ from seqlab.training.step import Steppable, Stepper
 CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one of seconds
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
 LOG_EVERY = 1.0
-REFIT_TOLERANCE = 0.01  # a refit starts from the later of two weights that score within this
+REFIT_TOLERANCE = 0.02  # a refit starts from later weights if they score within this
 MIN_REFIT = 0.1  # of its planned steps
 STILL_HOLDS = "still holds the old run"
 

@@ -6,6 +6,7 @@ a short span mostly fit its noise, and so lose to a plain average (Smith and Wal
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +19,12 @@ from seqlab.tasks.forecast.windows import Origins
 BLEND = "blend"
 LEVEL = 80
 LEVELS = np.linspace(0, 1, 201)
-PRIOR = {LAST: 0.03, MEAN: 0.01, NAIVE: 0.03, LINEAR: 0.05, ETS: 0.4, THETA: 0.5}
+PRIOR = {LAST: 0.03, MEAN: 0.01, NAIVE: 0.03, ETS: 0.4, THETA: 0.5}
 TRUST, TRUSTED_WINDOWS = (0.1, 3.0), 2000
-"""The network's prior weight with no windows to learn from, and with many; half-way at this many."""
-REFIT_GAIN = 1.5  # to its weight: it is judged before it has learned from the newest rows
-PRIOR_HORIZONS = 3.0  # what the prior weights count for, in independent forecasts
+"""The network's prior weight with no windows to learn from and with many; and the midpoint."""
+REFIT_GAIN, REFIT_NARROWING = 1.25, 0.95
+"""To its weight and the intervals: they are judged before it has learned from the newest rows."""
+PRIOR_HORIZONS = 6.0  # what the prior weights count for, in independent forecasts
 PRIOR_FACTOR = 1.1  # widths that were fitted to the past are too narrow for the future
 PRIOR_ERRORS = 8.0  # what the prior interval counts for, in independent errors
 MAX_FITTED = 60_000  # values
@@ -39,6 +41,10 @@ class Blend:
     """For itself and for its baseline: what the widths are multiplied by, at each of `LEVELS`."""
     baseline: str = LAST
 
+    @property
+    def smooths(self) -> bool:
+        return any(name in SMOOTHERS for name in (*self.weights, *self.width_weights))
+
     def middle(self, made: Forecasts) -> np.ndarray:
         return average(made.middles, self.weights)
 
@@ -47,7 +53,9 @@ class Blend:
 
     def after_refit(self) -> "Blend":
         weights = {n: w * (REFIT_GAIN if n == NETWORK else 1) for n, w in self.weights.items()}
-        return replace(self, weights={n: w / sum(weights.values()) for n, w in weights.items()})
+        weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}
+        factors = {n: [REFIT_NARROWING * f for f in factors] for n, factors in self.factors.items()}
+        return replace(self, weights=weights, factors=factors)
 
     def factor(self, name: str, level: float) -> float:
         return float(np.interp(level / 100, LEVELS, self.factors[name]))
@@ -69,10 +77,9 @@ class Evidence(NamedTuple):
 
 def average(parts: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
     """Of those that ran on each window."""
-    total = sum(weight * np.nan_to_num(parts[name]) for name, weight in weights.items())
-    return total / sum(
-        np.float32(weight) * ~np.isnan(parts[name]) for name, weight in weights.items()
-    )
+    totals = [weight * np.nan_to_num(parts[name]) for name, weight in weights.items()]
+    shares = [np.float32(weight) * ~np.isnan(parts[name]) for name, weight in weights.items()]
+    return reduce(np.add, totals) / reduce(np.add, shares)
 
 
 def unfitted(network: str) -> Blend:
@@ -84,10 +91,17 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
     """`windows` is how many the network learned from. If it `is_alone`, it has all the weight."""
     made = evidence.made
     trust = float(np.interp(windows / (windows + TRUSTED_WINDOWS), (0, 1), TRUST))
-    weights = {network: 1.0} if is_alone else _weights(evidence, PRIOR | {network: trust})
-    width_weights = {network: trust / 2, ETS: 1.0}
-    if not weights.keys() & SMOOTHERS:  # so that a forecast need not run them
-        width_weights = {network: 1.0}
+    weights = (
+        {network: 1.0}
+        if is_alone
+        else _weights(evidence, PRIOR | {network: trust, LINEAR: trust / 5})
+    )
+    # ETS knows its own uncertainty from a few values, where a network would only flatter itself.
+    classical = sum(weights.get(name, 0) for name in SMOOTHERS)
+    width_weights = {network: 1.0}
+    if not is_alone and (classical or windows < TRUSTED_WINDOWS):
+        share = (classical + TRUSTED_WINDOWS / (windows + TRUSTED_WINDOWS)) / 2
+        width_weights = {network: 1 - share, ETS: share}
     widths, name = average(made.widths, width_weights), network if is_alone else BLEND
     rivals = [n for n in made.middles if n != network and not np.isnan(made.middles[n]).any()]
     baseline = min(rivals, key=lambda rival: _loss(made.middles[rival], evidence))
@@ -114,8 +128,8 @@ def _weights(evidence: Evidence, prior: Mapping[str, float]) -> dict[str, float]
     """Minimise horizons × log(loss) + KL(weights ‖ prior), by exponentiated gradient."""
     names = [name for name, middle in evidence.made.middles.items() if not np.isnan(middle).all()]
     rows, steps = np.nonzero(~np.isnan(evidence.future))
-    kept = np.random.default_rng(0).permutation(len(rows))[:MAX_FITTED]
-    rows, steps = rows[kept], steps[kept]
+    sample = np.random.default_rng(0).permutation(len(rows))[:MAX_FITTED]
+    rows, steps = rows[sample], steps[sample]
     made = np.stack([evidence.made.middles[name][rows, steps] for name in names])
     errors, ran = np.nan_to_num(made - evidence.future[rows, steps]), ~np.isnan(made)
     is_squared, ran = evidence.is_intermittent[rows], ran.astype(np.float32)

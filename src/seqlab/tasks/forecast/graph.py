@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from seqlab.tasks.forecast.network import NO_DATE
+from seqlab.tasks.forecast.features import NO_DATE
 from seqlab.tasks.forecast.scales import Scales
 from seqlab.tasks.forecast.smoothing import SMOOTHERS
 from seqlab.tasks.forecast.verdict import shares

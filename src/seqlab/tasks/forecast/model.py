@@ -26,7 +26,8 @@ from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.data import read_later
 from seqlab.tasks.forecast.holidays import holiday_inputs
 from seqlab.tasks.forecast.legacy import PointForecaster, Widths
-from seqlab.tasks.forecast.network import Layout, QuantileForecaster
+from seqlab.tasks.forecast.features import Layout
+from seqlab.tasks.forecast.network import QuantileForecaster
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Forecasts, Predictors
@@ -232,7 +233,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
         self, panel: Panel, count: int, used_by: Blend | None = None
     ) -> np.ndarray:
         """The first `count` of the training series in their turn; or, if that is all, new ones too."""
-        if not count or (used_by and not used_by.weights.keys() & SMOOTHERS):
+        if not count or (used_by and not used_by.smooths):
             return np.zeros(0, int)
         if count == len(self.meta.names):
             return turns(len(panel.names))[: max(count, MAX_NEW_SMOOTHED)]

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from seqlab.tasks.base import Objective
 from seqlab.tasks.forecast.model import Forecaster
-from seqlab.tasks.forecast.network import NO_DATE, QUANTILES
+from seqlab.tasks.forecast.features import NO_DATE
+from seqlab.tasks.forecast.network import QUANTILES
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.prepare import CutSeries
 from seqlab.tasks.forecast.windows import Origins, Windows, from_first_value

@@ -13,7 +13,7 @@ from seqlab.tasks.base import Prepared
 from seqlab.tasks.forecast import baseline, recipe
 from seqlab.tasks.forecast.baseline import LAST, LINEAR, NAIVE, RIDGES
 from seqlab.tasks.forecast.holidays import holiday_inputs, holiday_names
-from seqlab.tasks.forecast.network import Layout
+from seqlab.tasks.forecast.features import Layout
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.outlook import lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Panel
@@ -25,10 +25,10 @@ from seqlab.training.cost import COST
 
 MIN_BACKTESTED, MAX_PROBED = 256, 4096  # windows
 MAX_BACKTESTED_VALUES = 4_000_000
-SMOOTHING_SHARE = 0.4  # of the budget, at most
-BACKTEST_SHARE = 0.3  # of that
-MIN_SMOOTHED, FAIR_SAMPLE, MAX_SMOOTHED_BACKTESTS = 8, 30, 500  # series
-TRAILING = 1.3  # the ratio of errors from which they would get next to no weight
+LENGTHS, SMOOTHING_SHARES = (150, 500), (0.45, 0.12)
+"""The most of the budget that ETS and Theta get. They add little where series are long."""
+BACKTEST_SHARE = 0.2  # of that
+MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS = 8, 500  # series
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +100,7 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
         rng, count = np.random.default_rng(0), baseline.affordable_windows(series)
         ridges = baseline.ridge(series, train.draw(rng, min(count, 20 * train.size)), RIDGES)
         best = int(np.argmin([baseline.error(matrix, series, probe) for matrix in ridges]))
-        tables[f"matrix.{LINEAR}"] = tables["refitted"] = ridges[best]
+        tables[f"matrix.{LINEAR}"] = ridges[best]
         if not options.split:
             [tables["refitted"]] = baseline.ridge(
                 series, everything.draw(rng, min(count, 20 * everything.size)), [RIDGES[best]]
@@ -122,7 +122,6 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
     smoothed = _smooth(
         [*backtests, *filter(None, [blind])],
         newest if forecasts else None,
-        tables.get(f"matrix.{LINEAR}", matrices[LAST]),
         setup,
     )
 
@@ -142,51 +141,23 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
 
 
 def _smooth(
-    backtests: Sequence[Smoothed],
-    newest: Smoothed | None,
-    rival: torch.Tensor,
-    setup: Setup[ForecastOptions],
+    backtests: Sequence[Smoothed], newest: Smoothed | None, setup: Setup[ForecastOptions]
 ) -> tuple[int, int]:
     """Run ETS and Theta on as many series as the budget allows. A sample is enough to find their
-    weight, so most of the time goes to the forecast itself: unless they trail the `rival` matrix."""
-    order, seconds = turns(len(backtests[0].series.filled)).tolist(), setup.settings.seconds
-    allowed = SMOOTHING_SHARE * seconds if seconds else math.inf
+    weight, so most of the time goes to the forecast itself."""
+    panel, seconds = backtests[0].series.panel, setup.settings.seconds
+    order, started = turns(len(panel.names)).tolist(), time.perf_counter()
+    share = float(np.interp(np.median(panel.ends - panel.starts), LENGTHS, SMOOTHING_SHARES))
+    allowed = share * seconds if seconds else math.inf
     most = len(order) if seconds else int(setup.allowance * COST.smoothed_series)
-    deadline = time.perf_counter() + allowed
 
-    def run(parts: Sequence[Smoothed], rows: Sequence[int], until: float) -> int:
-        for count, row in enumerate(rows):
-            if time.perf_counter() > until:
+    def run(parts: Sequence[Smoothed], least: int, limit: int, until: float) -> int:
+        for count, row in enumerate(order[:limit]):
+            if count >= least and time.perf_counter() - started > until:
                 return count
             for part in parts:
                 part.add([row])
-        return len(rows)
+        return len(order[:limit])
 
-    sampling = deadline - (1 - BACKTEST_SHARE) * allowed if seconds else math.inf
-    backtested = run(backtests, order[:MIN_SMOOTHED], math.inf)
-    backtested += run(backtests, order[backtested : min(most, FAIR_SAMPLE)], sampling)
-    if backtested == FAIR_SAMPLE and _trails(backtests[0], rival):
-        most = backtested
-    backtested += run(
-        backtests,
-        order[
-            backtested : min(most // 2, MAX_SMOOTHED_BACKTESTS)
-            if most < len(order)
-            else MAX_SMOOTHED_BACKTESTS
-        ],
-        sampling,
-    )
-    if not newest:
-        return backtested, 0
-    smoothed = run([newest], order[:backtested], math.inf)
-    return backtested, smoothed + run([newest], order[smoothed:most], deadline)
-
-
-def _trails(val: Smoothed, rival: torch.Tensor) -> bool:
-    """On the typical window."""
-    ran = ~np.isnan(val.made[0, :, 0])
-    origins = val.origins.take(ran)
-    future = val.series.future(origins).numpy()
-    forecasts = val.made[:2, ran].mean(0), baseline.apply(rival, val.series.past(origins)).numpy()
-    ours, theirs = (np.nanmean(np.abs(made - future), 1) + 1e-6 for made in forecasts)
-    return bool(origins.size and np.log(ours / theirs).mean() > np.log(TRAILING))
+    backtested = run(backtests, MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS, BACKTEST_SHARE * allowed)
+    return backtested, run([newest], backtested, most, allowed) if newest else 0

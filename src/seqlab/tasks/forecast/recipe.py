@@ -11,7 +11,8 @@ from seqlab.config import Settings
 from seqlab.data.timeseries.dates import DAY
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
-from seqlab.tasks.forecast.network import LINEAR, MLP, NEAR, Layout
+from seqlab.tasks.forecast.features import NEAR, Layout
+from seqlab.tasks.forecast.network import LINEAR, MLP
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.seasons import MAX_CYCLE, find_cycle, main_season
@@ -25,7 +26,7 @@ MIN_WINDOW, MAX_WINDOW = 16, 720
 MIN_CALENDAR_CYCLES = 3  # with fewer, a network would learn dates by heart
 WINDOWS_PER_STEP = 12  # about twenty epochs, each on a sample of the horizon
 MANY_WINDOWS, MUCH_WORK = 200_000, 60  # from which the network is deeper
-MIXUP = 0.45
+EXAMPLES, MIXUP = (2500, 5000, 12_000), (0.75, 0.5, 0.2)  # the fewer, the more often they are mixed
 YEAR = round(365.2425 * DAY)
 REFIT = 0.4  # the share of the training that is on every row
 
@@ -116,25 +117,27 @@ def layout(panel: Panel, horizon: int, season: int, seasons: list[int], holidays
 
 
 def window(rows: int, horizon: int, season: int) -> int:
-    """Three horizons, and four seasons, or a week of them, in whole seasons."""
-    wanted = max(3 * horizon, season * (NEAR + 1 if season in (7, 24) else 4), MIN_WINDOW)
+    """Four horizons, and four seasons, or a week of them, in whole seasons."""
+    wanted = max(4 * horizon, season * (NEAR + 1 if season in (7, 24) else 4), MIN_WINDOW)
     wanted = min(wanted, max(MAX_WINDOW, season), max(rows, 4))
     return -(-wanted // season) * season if season <= wanted else wanted
 
 
-def plan(setup: Setup[ForecastOptions], context: int, windows: int) -> Plan:
+def plan(setup: Setup[ForecastOptions], layout: Layout, context: int, windows: int) -> Plan:
     model, is_large = (
         backbone(setup.settings),
         windows > MANY_WINDOWS and setup.work(60) > MUCH_WORK,
     )
     if model == MLP:
-        width, layers, heads = 192, 2 if is_large else 1, 1
+        width, layers, heads = 192 if is_large else 96, 2 if is_large else 1, 1
     else:
         width, layers, heads = 64 if windows > 2000 else 32, 2 if is_large else 1, 2
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=layers, heads=heads, context=context,
         zero_init=True,
     )  # fmt: skip
+    # Windows a few steps apart are much the same, unless their known inputs differ.
+    examples = windows if layout.inputs else 4 * windows / layout.horizon
     # With no backbone, all must be learned by the one matrix.
     other_lr = min(0.03, 2 / context) if model == LINEAR else 0.003
     return Plan(
@@ -142,6 +145,6 @@ def plan(setup: Setup[ForecastOptions], context: int, windows: int) -> Plan:
         optimization=Optimization(lr=0.005, other_lr=other_lr, betas=(0.9, 0.99), clip=1.0),
         batch=setup.batch or int(np.clip(windows // 8, 32, 256)),
         steps=int(np.clip(windows / WINDOWS_PER_STEP, min(300, 100 + windows // 4), 50_000)),
-        mixup=0.0 if model == LINEAR else MIXUP,
+        mixup=0.0 if model == LINEAR else float(np.interp(examples, EXAMPLES, MIXUP)),
         refit=0.0 if setup.options.split else REFIT,
     )

@@ -42,7 +42,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
 
     def plan(self, prepared: CutSeries, setup: Setup[ForecastOptions]) -> tuple[Plan, Meta]:
         panel, windows, layout = prepared.data, prepared.train.size, prepared.layout
-        plan = recipe.plan(setup, prepared.series.context, windows)
+        plan = recipe.plan(setup, layout, prepared.series.context, windows)
         used = [] if plan.shape.model == LINEAR else ["dropout"]
         used += ["width", "layers"] if plan.shape.model == MLP else []
         return setup.override(plan, lambda plan: max(1, windows // plan.batch), used), Meta(
@@ -60,9 +60,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
             weights = {f"body.{n}": w for n, w in weights.items() if n.startswith("backbone.")}
         if (ours.known, ours.holidays) != (theirs.known, theirs.holidays):
             weights = {
-                n: w
-                for n, w in weights.items()
-                if not n.startswith(("head.embed_known", "effects"))
+                n: w for n, w in weights.items() if not n.startswith(("head.embed_known", "known_"))
             }
         if ours.cycles != theirs.cycles:
             weights.pop("head.embed_dates.weight", None)
@@ -86,7 +84,9 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         if not model.options.split:
             final = blend.fit(val.joined(test), name, cut.everything.size, not model.blends)
             final = final.after_refit() if objective.scored_weights else final
-        blind = cut.blind_test and predictors(series, test.origins, cut.blind_test.made, blind=True)
+        blind = None
+        if cut.blind_test:
+            blind = predictors(series, test.origins, cut.blind_test.made, blind=True)
         objective.test = SeriesSplit(
             series, test.origins, [(test.origins, test.made, blind)], scored
         )
