@@ -153,7 +153,7 @@ def test_translators_as_onnx(speller, options):
         assert example("305") == model.translate("305", beam=1)
 
 
-@pytest.mark.parametrize("name", ["best", "lstm", "transformer"])
+@pytest.mark.parametrize("name", ["mlp", "lstm", "transformer"])
 def test_forecasters_as_onnx(name):
     data = sales()
     model = seqlab.train(data, task="forecast", model=name, steps=20, horizon=7, quiet=True)
@@ -163,6 +163,24 @@ def test_forecasters_as_onnx(name):
         np.testing.assert_allclose(found, model.forecast(rows)["forecast"], atol=1e-3)
     past = torch.randn(4, 50)
     assert_close(run(past=past)[2:3], torch.from_numpy(run(past=past[2:3])))
+
+
+def test_a_blend_with_dates_and_known_inputs_as_onnx(capsys):
+    data = sales(207).assign(price=np.random.default_rng(0).normal(5, 1, 207))
+    data["sales"] = (data["sales"] + 3 * data["price"])[:200]
+    model = seqlab.train(data, task="forecast", steps=20, quiet=True)
+    run, facts = exported(model), json.loads(onnx.load("model.onnx").metadata_props[0].value)
+    assert "cannot be exported" in capsys.readouterr().err
+    [scale], blend = facts["series"].values(), model.choices.final
+    model.choices = replace(model.choices, final=replace(blend, weights=facts["weights"]))
+    past = torch.tensor((data["sales"][:200].to_numpy() - scale["centre"]) / scale["spread"])[None].float()
+    known = (data[["price"]].tail(facts["context"] + 7) - scale["known_centre"]) / scale["known_spread"]
+    dates = torch.tensor([[int(date.timestamp()) for date in data["date"][200:]]])
+    future = run(past=past, dates=dates, known=torch.tensor(known.to_numpy())[None].float())
+    found = future[0] * scale["spread"] + scale["centre"]
+    np.testing.assert_allclose(found, model.forecast(data)["forecast"], atol=1e-3)
+    blind = run(past=past.repeat(2, 1))  # both may be left out
+    assert 0 < np.abs(blind - future).max() < 3
 
 
 def test_the_example_writes_the_greedy_text(generators):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from conftest import assert_same_weights, ctrl_c, sales
 
 import seqlab
@@ -54,10 +55,11 @@ def test_scores_match_a_backtest_by_hand():
     assert last["mase"] == pytest.approx(last["mae"] / np.abs(y[7:400] - y[:393]).mean())
 
 
-@pytest.mark.parametrize("model", ["linear", "rnn", "gru", "lstm", "tcn", "transformer", "hybrid"])
+@pytest.mark.parametrize("model", ["linear", "mlp", "rnn", "gru", "lstm", "tcn", "transformer", "hybrid"])
 def test_each_model_learns_alone(model):
     scores = seqlab.train(sales(), model=model, horizon=7, **QUICK | {"steps": 100}).evaluate()
-    assert scores["predictor"] == "network" and scores["mae"] < 1.3
+    assert scores["predictor"] == ("linear" if model == "linear" else "network")
+    assert scores["mae"] < 1.3 and ("network" in scores["predictors"]) == (model != "linear")
 
 
 @pytest.mark.parametrize("split", [None, "420,90,90"])
@@ -65,10 +67,24 @@ def test_the_test_rows_change_nothing_that_is_scored_on_them(split):
     plain, wild = sales(), sales()
     wild.loc[510:, "sales"] *= 1000
     first, second = (seqlab.train(frame, split=split, **QUICK) for frame in (plain, wild))
-    assert_same_weights(first, second)
-    assert first.predictor == second.predictor
+    scored = (model.predictors(is_final=False).network.state_dict() for model in (first, second))
+    torch.testing.assert_close(*scored, atol=0, rtol=0)
+    assert first.choices.scored == second.choices.scored
     changed = [name for name, table in first.tables.items() if not table.equal(second.tables[name])]
     assert changed == ([] if split else ["refitted"])
+
+
+def test_the_network_that_forecasts_has_learned_from_the_newest_rows():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30, 100))
+    for t in range(70, 100):  # only in the rows that are held out does each value undo the last
+        values[:, t] = -values[:, t - 1] + 0.1 * values[:, t]
+    table, options = pd.DataFrame(values.T).add_prefix("v"), {"model": "mlp", "horizon": 1, "season": 1}
+    errors = [
+        np.abs(seqlab.train(table, split=split, **options, **QUICK | {"steps": 200}).forecast()["forecast"] + values[:, -1]).mean()
+        for split in (None, "69,1,30")
+    ]
+    assert errors[0] < 0.5 * errors[1]
 
 
 def test_a_missing_code_can_be_named_on_the_command_line(cli, write):
@@ -96,8 +112,8 @@ def test_growth_by_percentages_continues():
 def test_no_skill_is_claimed_on_a_random_walk(seed):
     walk = pd.Series(100 + np.random.default_rng(seed).normal(size=1000).cumsum(), name="price")
     model = seqlab.train(walk, horizon=10, **QUICK)
-    assert "does not beat the last value" in model.verdict and model.predictor == "last value"
-    assert model.forecast()["forecast"].tolist() == pytest.approx([walk.iloc[-1]] * 10)
+    assert "does not beat the last value" in model.verdict and not model.evaluate()["has_skill"]
+    assert model.forecast()["forecast"].tolist() == pytest.approx([walk.iloc[-1]] * 10, abs=1.5)
 
 
 def test_gaps_constants_and_never_negative_series():
@@ -128,7 +144,7 @@ def test_newer_data_and_new_series_are_continued_without_training():
     assert ahead["series"].unique().tolist() == list("abc")
     assert ahead["date"].min() == shops[0]["date"].max() + pd.Timedelta(days=1)
     assert ahead["forecast"].to_numpy().reshape(3, 7).std(0).max() < 1
-    assert model.evaluate(pd.concat(shops))["windows"] == 2 * (700 - 510 - 6)
+    assert model.evaluate(pd.concat(shops))["windows"] == 2 * (700 - 600 - 6)
     with pytest.raises(SeqlabError, match="trained on data that is daily"):
         model.forecast(shops[0][::7])
 
@@ -158,10 +174,11 @@ def test_impossible_requests_are_refused(rows, options, message):
         seqlab.train(sales(rows), **QUICK | options)
 
 
-def test_resuming_and_moving(write, at_step):
+@pytest.mark.parametrize("step", [13, 19, 25], ids=["before the refit", "at its start", "in it"])
+def test_resuming_and_moving(write, at_step, step):
     data = write("sales.csv", sales().to_csv(index=False))
     whole = seqlab.train(data, **QUICK)
-    at_step(13, ctrl_c)
+    at_step(step, ctrl_c)
     with pytest.raises(Interrupted):
         seqlab.train(data, out="run", **QUICK)
     assert len(seqlab.load("run").forecast()) == 14
@@ -176,3 +193,13 @@ def test_a_steady_cycle_and_plain_noise_each_get_their_own_interval():
     ahead = seqlab.train(frame, horizon=7, **QUICK).forecast()
     widths = (ahead["upper"] - ahead["lower"]).groupby(ahead["series"]).mean()
     assert widths.tolist() == pytest.approx([2.56, 2.56], rel=0.4)  # 80% of a unit normal
+
+
+def test_another_run_is_a_base_whatever_its_inputs():
+    base = seqlab.train(sales(), horizon=7, model="mlp", **QUICK | {"steps": 150})
+    table = sales(120, seed=1).assign(moon=np.arange(120) % 29)
+    tuned, fresh = (
+        seqlab.train(table, known="moon", horizon=7, model="mlp", init=init, **QUICK | {"steps": 1})
+        for init in (base, None)
+    )
+    assert tuned.history["checks"][0]["held_out"] < 0.8 * fresh.history["checks"][0]["held_out"]

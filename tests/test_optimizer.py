@@ -14,7 +14,8 @@ import seqlab
 from seqlab.data import subwords
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Optimization
-from seqlab.tasks.forecast.network import mixup
+from seqlab.tasks.forecast.objective import mixup
+from seqlab.tasks.forecast.windows import Windows
 from seqlab.training.budget import lr_multiplier
 from seqlab.training.optimizer import Optimizer, orthogonalize
 
@@ -102,18 +103,27 @@ def test_the_loop_follows_the_schedule(book):
     assert [rates[step] for step in (4, 8, 24, 40)] == pytest.approx([0.75, 1, 0.53125, 0.03125])
 
 
-@given(st.integers(0, 999), st.sampled_from([0.0, 0.5, 1.0]))
-def test_mixup_gives_a_window_that_continues_into_its_future(seed, p):
+def example(values):
+    """With a known input that is the values themselves."""
+    return Windows(values[:, :6], values[..., None], torch.zeros(len(values), 3).long()), values[:, 6:]
+
+
+@given(st.integers(0, 999))
+def test_mixup_gives_a_window_that_continues_into_its_future(seed):
     torch.manual_seed(seed)
-    lines = torch.randn(200, 1) + torch.randn(200, 1) * torch.arange(9.0)
-    whole = torch.cat(mixup(lines[:, :6], lines[:, 6:], p), dim=1)
-    close(whole.diff(n=2), torch.zeros(200, 7), atol=1e-4, rtol=0)  # lines add up to lines
-    assert (whole != lines).any(1).float().mean() == pytest.approx(p, abs=0.15)
+    lines = torch.randn(2, 50, 1) + torch.randn(2, 50, 1) * torch.arange(9.0)
+    windows, future = mixup(*map(example, lines), torch.randn(50, 1).sign(), torch.rand(50, 1))
+    whole = torch.cat([windows.past, future], dim=1)
+    close(whole.diff(n=2), torch.zeros(50, 7), atol=1e-4, rtol=0)  # lines add up to lines
+    close(windows.known[..., 0], whole)
+    assert (whole != lines[0]).any(1).all()
 
 
-def test_mixup_neither_invents_nor_spreads_unknown_values():
-    future = torch.tensor([[1.0, torch.nan], [2.0, 3.0]])
-    assert torch.equal(mixup(torch.ones(2, 3), future, 1.0)[1].isnan(), future.isnan())
+def test_mixup_neither_invents_unknown_values_nor_spreads_them_to_unmixed_rows():
+    first, second = torch.ones(2, 2, 9)
+    first[0, 8] = second[1, 7] = second[0, 0] = torch.nan
+    windows, future = mixup(example(first), example(second), torch.ones(2, 1), torch.tensor([[0.5], [0]]))
+    assert torch.equal(future.isnan(), first[:, 6:].isnan()) and not windows.past.isnan().any()
 
 
 @pytest.mark.parametrize(
@@ -131,5 +141,5 @@ def test_the_default_recipes_use_them(book, monkeypatch, task, switched_off):
         return nn.utils.parameters_to_vector(model.module.parameters())
 
     usual = weights()
-    monkeypatch.setattr(switched_off, lambda *arguments: arguments[:2])
+    monkeypatch.setattr(switched_off, lambda *arguments: arguments[0])
     assert not torch.equal(weights(), usual)

@@ -126,7 +126,7 @@ def test_what_the_views_show_is_true(writer, judge, prophet, write):
     marks = copied_characters(["ab", f"é{known}!"], [["x"], [f"。{known}?"]])
     assert [mark.tolist() for mark in marks] == [[False] * 2, [False, *[True] * len(known), False]]
 
-    replayed, fitted = prophet.replay(prophet.data, 0, 1)[0], prophet.meta.bounds[1]
+    replayed, fitted = prophet.replay(prophet.data, np.array([0]), 600)[0], 510
     assert np.isnan(replayed[:fitted]).all()
     assert np.abs(replayed - prophet.data.values[0])[fitted:].mean() < 1.5
 

@@ -13,6 +13,8 @@ ANSWERS = {
     "format-1": ("The miller found a drum by the river. Th", 0.978286),
     "format-2": ("The miller carried a drum under a bridge", 0.979272),
 }
+NEWER, NEWER_MAE = [17.17816, 16.20629, 18.15003], 0.9377768
+"""What 0.2 made of `sales(260)`: its first forecast and interval, and its error."""
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/saved_runs").iterdir()), ids=lambda path: path.name)
@@ -51,7 +53,23 @@ LOSSES = json.loads((INTERRUPTED / "losses.json").read_bytes())
 """The validation loss after each step, when the release that saved them was not interrupted."""
 
 
-@pytest.mark.parametrize("name", LOSSES)
+def test_a_forecaster_continues_newer_data_and_is_a_base(saved):
+    model, newer = seqlab.load(f"{saved}/forecast"), sales(260)
+    assert model.forecast(newer).iloc[0, 2:].tolist() == pytest.approx(NEWER)
+    assert model.evaluate(newer)["mae"] == pytest.approx(NEWER_MAE)
+    assert seqlab.train(newer, init=model, steps=30, quiet=True).evaluate()["mae"] < 1.3
+
+
+def test_an_unfinished_forecaster_resumes(write):
+    write("sales.csv", sales(200).to_csv(index=False))
+    shutil.copytree(INTERRUPTED / "forecast", "run")
+    assert len(seqlab.load("run").forecast()) == seqlab.load("run").meta.horizon
+    model = seqlab.train(out="run", resume=True, quiet=True, device="cpu")
+    assert model.history["checks"][0]["step"] == 5 and model.evaluate()["mae"] < 1.3
+    assert model.forecast(sales(200)).equals(model.forecast())
+
+
+@pytest.mark.parametrize("name", [name for name in LOSSES if name != "forecast"])
 def test_every_kind_of_model_resumes_as_its_release_would_have_gone_on(write, name):
     rows = enumerate(reviews(60, cues={"good": "lovely", "bad": "awful"}))
     write("reviews.csv", as_csv((f"{text} -{i % 7}", label) for i, (text, label) in rows))

@@ -217,9 +217,8 @@ def evaluate(
         return
     baseline = scores["baseline"]
     rows = [["", "model", "baseline"]]
-    for key, value in scores.items():
-        if isinstance(value, int | float) and not isinstance(value, bool):
-            rows.append([key, _number(value), _number(baseline.get(key))])
+    for key in model.figures(scores):
+        rows.append([key, _number(scores[key]), _number(baseline.get(key))])
     show(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
     if details := model.details(scores):
         show(f"\n{details}")

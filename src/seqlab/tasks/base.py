@@ -57,6 +57,8 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
 
     loss_scale = 1.0
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
+    has_outliers = False
+    """Whether a batch's loss can be huge in a sound run."""
     test: Any
     """The split for the verdict to score: as much of the held-out data as there is time for."""
     test_share = 1.0

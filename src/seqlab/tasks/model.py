@@ -156,6 +156,11 @@ class Model(ABC, Generic[MetaT, SplitT]):
         """A short piece of the model's output, to show beside its scores."""
         return ""
 
+    def figures(self, scores: Scores) -> list[str]:
+        """The scores that `seqlab eval` puts in its table."""
+        numbers = [key for key, value in scores.items() if isinstance(value, int | float)]
+        return [key for key in numbers if not isinstance(scores[key], bool)]
+
     def details(self, scores: Scores) -> str:
         """What `seqlab eval` prints below its table."""
         return ""

@@ -35,6 +35,8 @@ class Trainable(Steppable, Protocol):
     settings: Settings
     loss_scale: float
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
+    has_outliers: bool
+    """Whether a batch's loss can be huge in a sound run."""
 
     def val_loss(self) -> float:
         """A quick held-out loss."""
@@ -50,7 +52,7 @@ class Trainable(Steppable, Protocol):
 
 
 class Trainer:
-    """Trains a task's network, and leaves its best weights, or their refit, in it and in the run."""
+    """Trains a task's network, and leaves its final weights in the network and in the run."""
 
     def __init__(
         self,
@@ -204,7 +206,9 @@ class Trainer:
         if self.recent:
             scale = self.task.loss_scale
             weight = 1.0 if self.smoothed is None else 1 - 0.95 ** len(self.recent)
-            mean = self._sane(torch.stack(self.recent).float().mean().item() * scale)
+            mean = torch.stack(self.recent).float().mean().item() * scale
+            if not (self.task.has_outliers and math.isfinite(mean)):
+                self._sane(mean)
             self.smoothed = weight * mean + (1 - weight) * (self.smoothed or 0.0)
             self.recent.clear()
         return self.smoothed or 0.0

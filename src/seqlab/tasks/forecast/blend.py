@@ -19,8 +19,8 @@ from seqlab.tasks.forecast.windows import Origins
 BLEND = "blend"
 LEVEL = 80
 LEVELS = np.linspace(0, 1, 201)
-PRIOR = {LAST: 0.03, MEAN: 0.01, NAIVE: 0.03, ETS: 0.4, THETA: 0.5}
-TRUST, TRUSTED_WINDOWS = (0.1, 3.0), 2000
+PRIOR = {LAST: 0.02, MEAN: 0.02, NAIVE: 0.03, ETS: 0.4, THETA: 0.5}
+TRUST, TRUSTED_WINDOWS = (0.05, 3.0), 4000
 """The network's prior weight with no windows to learn from and with many; and the midpoint."""
 REFIT_GAIN, REFIT_NARROWING = 1.25, 0.95
 """To its weight and the intervals: they are judged before it has learned from the newest rows."""
@@ -28,7 +28,8 @@ PRIOR_HORIZONS = 6.0  # what the prior weights count for, in independent forecas
 PRIOR_FACTOR = 1.1  # widths that were fitted to the past are too narrow for the future
 PRIOR_ERRORS = 8.0  # what the prior interval counts for, in independent errors
 MAX_FITTED = 60_000  # values
-NEGLIGIBLE = 0.01
+NEGLIGIBLE = 0.01  # of the weight
+HOPELESS = 2.0  # times the best loss, from which a simple predictor gets none
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,9 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
     """`windows` is how many the network learned from. If it `is_alone`, it has all the weight."""
     made = evidence.made
     trust = float(np.interp(windows / (windows + TRUSTED_WINDOWS), (0, 1), TRUST))
-    weights = (
-        {network: 1.0}
-        if is_alone
-        else _weights(evidence, PRIOR | {network: trust, LINEAR: trust / 5})
-    )
+    prior = PRIOR | {network: trust, LINEAR: trust / 5}
+    prior[MEAN] += evidence.is_intermittent.mean()  # which is hard to beat on sparse demand
+    weights = {network: 1.0} if is_alone else _weights(evidence, prior)
     # ETS knows its own uncertainty from a few values, where a network would only flatter itself.
     classical = sum(weights.get(name, 0) for name in SMOOTHERS)
     width_weights = {network: 1.0}
@@ -127,6 +126,9 @@ def _loss(middle: np.ndarray, evidence: Evidence) -> float:
 def _weights(evidence: Evidence, prior: Mapping[str, float]) -> dict[str, float]:
     """Minimise horizons × log(loss) + KL(weights ‖ prior), by exponentiated gradient."""
     names = [name for name, middle in evidence.made.middles.items() if not np.isnan(middle).all()]
+    losses = {name: _loss(evidence.made.middles[name], evidence) for name in names}
+    hopeless = HOPELESS * min(losses.values())
+    names = [name for name in names if losses[name] <= hopeless or name in (NETWORK, *SMOOTHERS)]
     rows, steps = np.nonzero(~np.isnan(evidence.future))
     sample = np.random.default_rng(0).permutation(len(rows))[:MAX_FITTED]
     rows, steps = rows[sample], steps[sample]

@@ -23,7 +23,7 @@ def graph(model: "Forecaster") -> Graph:
     lookback, context, horizon = model.reach
     weights = {name: weight for name, weight in blend.weights.items() if name not in SMOOTHERS}
     weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}
-    names = [*meta.known, *meta.holidays]
+    names = [*meta.known, *meta.days]
     absent = {
         "dates": torch.full((1, horizon), NO_DATE),
         "known": torch.full((1, context + horizon, len(names)), torch.nan),

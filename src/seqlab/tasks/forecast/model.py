@@ -24,16 +24,16 @@ from seqlab.tasks.forecast.baseline import LAST, LINEAR, NAIVE
 from seqlab.tasks.forecast.blend import LEVEL, Blend
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.data import read_later
-from seqlab.tasks.forecast.holidays import holiday_inputs
-from seqlab.tasks.forecast.legacy import PointForecaster, Widths
+from seqlab.tasks.forecast.days import day_inputs
 from seqlab.tasks.forecast.features import Layout
+from seqlab.tasks.forecast.legacy import PointForecaster, Widths
 from seqlab.tasks.forecast.network import QuantileForecaster
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Forecasts, Predictors
 from seqlab.tasks.forecast.recipe import BEST
 from seqlab.tasks.forecast.scales import Scales, input_scales
-from seqlab.tasks.forecast.smoothing import MIN_VALUES, SMOOTHERS, Smoothed, turns
+from seqlab.tasks.forecast.smoothing import MIN_VALUES, Smoothed, turns
 from seqlab.tasks.forecast.windows import Origins, Reach, Series
 from seqlab.tasks.model import Evaluation, Graph, Model, Scores
 
@@ -52,8 +52,8 @@ class Meta:
     long_season: int
     cycles: tuple[int, ...] = ()
     known: tuple[str, ...] = ()
-    holidays: tuple[str, ...] = ()
-    """The names of the inputs that come from the file, and from --holidays."""
+    days: tuple[str, ...] = ()
+    """The names of the inputs that come from the file, and of the special days."""
     point_widths: Widths | None = None
     """Only in a run whose network predicts no quantiles."""
 
@@ -232,7 +232,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
     def _smoothed_series(
         self, panel: Panel, count: int, used_by: Blend | None = None
     ) -> np.ndarray:
-        """The first `count` of the training series in their turn; or, if that is all, new ones too."""
+        """The first `count` of the training series in turn; or, if that is all, new ones too."""
         if not count or (used_by and not used_by.smooths):
             return np.zeros(0, int)
         if count == len(self.meta.names):
@@ -244,7 +244,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
         meta = self.meta
         if meta.point_widths:
             return PointForecaster(self.plan.shape, meta.point_widths)
-        inputs = len(meta.known) + len(meta.holidays)
+        inputs = len(meta.known) + len(meta.days)
         layout = Layout(meta.horizon, meta.season, meta.long_season, inputs, meta.cycles)
         return QuantileForecaster(self.plan.shape, layout)
 
@@ -264,7 +264,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
         count = max(choices.backtested, choices.smoothed if is_final else 0)
         smoothed, has_inputs = (
             self._smoothed_series(panel, count),
-            self.meta.known or self.meta.holidays,
+            self.meta.known or self.meta.days,
         )
 
         def batches() -> Iterator[metrics.Batch]:
@@ -284,6 +284,11 @@ class Forecaster(Model[Meta, SeriesSplit]):
         return Evaluation(
             metrics.scores(metrics.backtest(*split), split.blend, split.series.panel.names)
         )
+
+    def figures(self, scores: Scores) -> list[str]:
+        """Several series may have different units, which must not be averaged."""
+        in_units = ("mae", "mse") if len(self.meta.names) > 1 else ()
+        return [key for key in super().figures(scores) if key not in in_units]
 
     def details(self, scores: Scores) -> str:
         if "measure" not in scores:  # they were saved by 0.2, as was their verdict
@@ -352,8 +357,8 @@ class Forecaster(Model[Meta, SeriesSplit]):
             inputs[0, is_new] = input_scales(panel.known[is_new])[0]
             inputs[1, is_new] = np.median(self.tables["input_scales"][1].numpy(), 0)
         ticks = panel.ticks_with(self.meta.horizon)
-        holidays = holiday_inputs(self.options.holidays, self.meta.holidays, panel.calendar, ticks)
-        return Series(panel, Scales(*scales), inputs, holidays, self.reach)
+        days = day_inputs(self.options.holidays, self.meta.days, panel.calendar, ticks)
+        return Series(panel, Scales(*scales), inputs, days, self.reach)
 
     @property
     def periods_shown(self) -> int:

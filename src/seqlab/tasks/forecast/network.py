@@ -141,7 +141,7 @@ class QuantileForecaster(nn.Module):
     def forward(
         self, past: Tensor, known: Tensor, dates: Tensor, steps: Tensor | None = None
     ) -> Tensor:
-        """(batch, steps, QUANTILES), for these `steps` (batch, steps) of the horizon, or for all."""
+        """(batch, steps, QUANTILES), for these `steps` of the horizon, or for all of them."""
         if steps is None:
             steps = torch.arange(self.layout.horizon, device=past.device).expand(past.size(0), -1)
         past, season, distances = (

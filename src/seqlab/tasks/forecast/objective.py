@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqlab.tasks.base import Objective
-from seqlab.tasks.forecast.model import Forecaster
 from seqlab.tasks.forecast.features import NO_DATE
+from seqlab.tasks.forecast.model import Forecaster
 from seqlab.tasks.forecast.network import QUANTILES
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.prepare import CutSeries
@@ -19,12 +19,15 @@ from seqlab.training.step import Batch
 SAMPLED_STEPS, VALIDATED_STEPS = 8, 32  # of a horizon; neighbouring steps teach much the same
 MAX_SHARE = 0.7  # of the second example in a mixture
 OUTLIER = 50.0  # an error, in mean changes, that is no longer squared
+DROWNING = 300.0  # the loss from which only its logarithm counts
 WITHHELD = 0.1  # how often the known inputs are hidden, so that their worth can be measured
 VERDICT_SLOWDOWN = 2.5  # backtesting a window, against validating on it
 Example = tuple[Windows, Tensor]
 
 
 class QuantileObjective(Objective[Forecaster, CutSeries]):
+    has_outliers = True
+
     def __init__(
         self, model: Forecaster, prepared: CutSeries, setup: Setup[ForecastOptions]
     ) -> None:
@@ -81,13 +84,14 @@ class QuantileObjective(Objective[Forecaster, CutSeries]):
         """The pinball loss. The median of intermittent demand is zero, and adds up to nothing, so
         there the middle is drawn to the mean."""
         quantiles, truth = self.network(past, known, dates, steps), future.nan_to_num()
-        errors, levels = truth[..., None] - quantiles, past.new_tensor(QUANTILES)
+        centre = quantiles[..., 1:2]
+        pull = (centre - centre.detach()) * is_sparse[:, None, None]  # the tails', on the mean
+        errors, levels = truth[..., None] - (quantiles - pull), past.new_tensor(QUANTILES)
         lower, middle, upper = torch.maximum(levels * errors, (levels - 1) * errors).unbind(2)
         squared = F.huber_loss(quantiles[..., 1], truth, reduction="none", delta=OUTLIER) / 2
-        losses, is_seen = (
-            lower + upper + torch.where(is_sparse[:, None], squared, middle),
-            ~future.isnan(),
-        )
+        losses = lower + upper + torch.where(is_sparse[:, None], squared, middle)
+        # A series that has outgrown its scale a thousandfold must not drown out the others.
+        losses, is_seen = DROWNING * torch.log1p(losses / DROWNING), ~future.isnan()
         return (losses * is_seen).sum() / is_seen.sum().clamp(min=1)
 
     def val_loss(self) -> float:

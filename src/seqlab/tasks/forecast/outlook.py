@@ -80,7 +80,7 @@ def left_out(panel: Panel, horizon: int) -> str | None:
     if not len(ended := np.flatnonzero(panel.has_ended(horizon))):
         return None
     listed = ", ".join(f"{panel.names[i]} (to {panel.date(panel.ends[i] - 1)})" for i in ended[:20])
-    return f"Left out of the forecast, since they ended over a horizon ago: {len(ended):,} series, {shorten(listed)}."
+    return f"No forecast for {len(ended):,} series that ended long ago: {shorten(listed)}."
 
 
 def lacking_inputs(panel: Panel, horizon: int) -> str | None:

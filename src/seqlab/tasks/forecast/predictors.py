@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqlab.host import torch_defaults
 from seqlab.tasks.forecast import baseline
-from seqlab.tasks.forecast.baseline import MEAN
+from seqlab.tasks.forecast.baseline import LINEAR, MEAN
 from seqlab.tasks.forecast.smoothing import ETS, SMOOTHERS
-from seqlab.tasks.forecast.windows import Origins, Series, Windows
+from seqlab.tasks.forecast.windows import Origins, Series, Windows, from_first_value
 
 NETWORK = "network"
 VALUES_AT_ONCE = 32_768  # windows times steps
@@ -37,8 +38,8 @@ class Predictors:
     matrices: Mapping[str, Tensor]
     context: int
 
+    @torch_defaults()  # a caller's bf16 would keep only three digits
     @torch.inference_mode()
-    @torch.autocast("cpu", enabled=False)  # a caller's bf16 would keep only three digits
     def __call__(
         self, series: Series, origins: Origins, smoothed: np.ndarray, blind: bool = False
     ) -> Forecasts:
@@ -61,5 +62,10 @@ class Predictors:
         recent = past[:, -self.context :]
         mean = recent.nan_to_num().sum(1, keepdim=True) / (~recent.isnan()).sum(1, keepdim=True)
         made = {n: baseline.apply(m.to(past.device), past) for n, m in self.matrices.items()}
+        if LINEAR in made:  # fitted to a spell of fast growth, it would compound without end
+            filled = from_first_value(recent)
+            low, high = filled.amin(1, keepdim=True), filled.amax(1, keepdim=True)
+            reach = (high - low) * max(2, 2 * middle.size(1) / self.context)
+            made[LINEAR] = made[LINEAR].clamp(low - reach, high + reach)
         made = {MEAN: mean.expand_as(middle), **made, self.network_name: middle}
         return made, torch.stack([middle - lower, upper - middle])

@@ -12,9 +12,9 @@ from seqlab.errors import SeqlabError
 from seqlab.tasks.base import Prepared
 from seqlab.tasks.forecast import baseline, recipe
 from seqlab.tasks.forecast.baseline import LAST, LINEAR, NAIVE, RIDGES
-from seqlab.tasks.forecast.holidays import holiday_inputs, holiday_names
+from seqlab.tasks.forecast.days import day_inputs, holiday_names, month_day_names
 from seqlab.tasks.forecast.features import Layout
-from seqlab.tasks.forecast.options import ForecastOptions
+from seqlab.tasks.forecast.options import NONE, ForecastOptions
 from seqlab.tasks.forecast.outlook import lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.scales import Scales, input_scales
@@ -35,7 +35,7 @@ MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS = 8, 500  # series
 class CutSeries(Prepared[Panel]):
     series: Series
     layout: Layout
-    holidays: list[str]
+    days: list[str]
     bounds: np.ndarray
     train: OriginSampler
     everything: OriginSampler
@@ -67,17 +67,20 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
         raise SeqlabError(f"--context {context} is more than the {longest} periods to train on.")
 
     ticks = panel.ticks_with(horizon)
-    holidays = holiday_names(options.holidays, panel.calendar, ticks)
-    layout = recipe.layout(panel, horizon, season, seasons, len(holidays))
+    month_days = [] if options.known == (NONE,) else month_day_names(panel, bounds[0])
+    days = [*holiday_names(options.holidays, panel.calendar, ticks), *month_days]
+    layout = recipe.layout(panel, horizon, season, seasons, len(days))
     scales, known_scales = Scales.of(panel.values, bounds[0], season), input_scales(panel.known)
-    days_off = holiday_inputs(options.holidays, holidays, panel.calendar, ticks)
+    special = day_inputs(options.holidays, days, panel.calendar, ticks)
     series = Series(
-        panel, scales, known_scales, days_off, Reach(layout.lookback(context), context, horizon)
+        panel, scales, known_scales, special, Reach(layout.lookback(context), context, horizon)
     )
 
-    train = OriginSampler(series, bounds[0], max(seasons, default=1))
+    train = OriginSampler(series, bounds[0], season, max(seasons, default=1))
     everything = (
-        train if options.split else OriginSampler(series, panel.ends, max(seasons, default=1))
+        train
+        if options.split
+        else OriginSampler(series, panel.ends, season, max(seasons, default=1))
     )
     val, test = (series.origins(bounds[i], bounds[i + 1], MIN_VALUES) for i in (0, 1))
     if not all(part.size for part in (train, val, test)):
@@ -130,11 +133,12 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
     notes = [
         f"Horizon {horizon}; season {named}. In time order: {longest:,} periods to train on, "
         f"{sizes[0]:,} to choose with, {sizes[1]:,} held out.",
+        f"Known inputs, since they stand out: {', '.join(month_days)}." if month_days else None,
         left_out(panel, horizon),
     ]
     return CutSeries(
         data=panel, tables=tables, notes=tuple(filter(None, notes)), series=series, layout=layout,
-        holidays=holidays, bounds=bounds, train=train, everything=everything, probe=probe,
+        days=days, bounds=bounds, train=train, everything=everything, probe=probe,
         val=backtests[0], test=backtests[1], test_share=test.size / all_tests, blind_test=blind,
         newest=newest, smoothed=smoothed,
     )  # fmt: skip
@@ -159,5 +163,5 @@ def _smooth(
                 part.add([row])
         return len(order[:limit])
 
-    backtested = run(backtests, MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS, BACKTEST_SHARE * allowed)
+    backtested = run(backtests, MIN_SMOOTHED, min(most, MAX_SMOOTHED_BACKTESTS), BACKTEST_SHARE * allowed)
     return backtested, run([newest], backtested, most, allowed) if newest else 0

@@ -23,6 +23,7 @@ BEST = "best"
 MIN_ROWS = 12
 MAX_HORIZON = 5000
 MIN_WINDOW, MAX_WINDOW = 16, 720
+SHARING_SERIES = 10
 MIN_CALENDAR_CYCLES = 3  # with fewer, a network would learn dates by heart
 WINDOWS_PER_STEP = 12  # about twenty epochs, each on a sample of the horizon
 MANY_WINDOWS, MUCH_WORK = 200_000, 60  # from which the network is deeper
@@ -100,11 +101,13 @@ def seasons(
     return main_season(values, found, horizon), found
 
 
-def layout(panel: Panel, horizon: int, season: int, seasons: list[int], holidays: int) -> Layout:
+def layout(panel: Panel, horizon: int, season: int, seasons: list[int], days: int) -> Layout:
     longer = [cycle for cycle in seasons if cycle > season]
     long_season = round(longer[-1] / season) * season if longer else season
-    cycles = []
-    if panel.calendar.unit != "count":
+    inputs, cycles = len(panel.known_names) + days, []
+    # A lone series shows its place in the week by its own past. The date helps where series
+    # share a pattern, or where an input's effect depends on the hour.
+    if panel.calendar.unit != "count" and (inputs or len(panel.names) >= SHARING_SERIES):
         dates = panel.calendar.dates(panel.ticks[:2])
         step = (dates[1] - dates[0]).total_seconds()
         span = step * (panel.ends - panel.starts).max()
@@ -113,7 +116,7 @@ def layout(panel: Panel, horizon: int, season: int, seasons: list[int], holidays
             for cycle in (DAY, 7 * DAY, YEAR)
             if 2 * step < cycle <= span / MIN_CALENDAR_CYCLES
         ]
-    return Layout(horizon, season, long_season, len(panel.known_names) + holidays, cycles)
+    return Layout(horizon, season, long_season, inputs, cycles)
 
 
 def window(rows: int, horizon: int, season: int) -> int:

@@ -38,11 +38,11 @@ class Scales(NamedTuple):
                 counts <= np.clip(2 * season, *YOUNG)
             )
             parts.append(_measured(np.where(is_used, values[rows], np.nan), season))
-        level, deviation, naive_error, naive_squared = np.hstack(parts)
+        level, spread, deviation, naive_error, naive_squared = np.hstack(parts)
         # Zero stays at zero if it can, so that the network sees how relative the changes are.
-        centre = level - level.clip(-MAX_LEVEL * naive_error, MAX_LEVEL * naive_error)
+        centre = level - level.clip(-MAX_LEVEL * spread, MAX_LEVEL * spread)
         zeros = np.zeros(len(values))
-        return cls(zeros, zeros, centre, naive_error, deviation, naive_error, naive_squared)
+        return cls(zeros, zeros, centre, spread, deviation, naive_error, naive_squared)
 
     def take(self, series: np.ndarray | slice) -> "Scales":
         return Scales(*(part[series] for part in self))
@@ -62,17 +62,19 @@ class Scales(NamedTuple):
 
 
 def _measured(values: np.ndarray, season: int) -> np.ndarray:
-    """Each series' mean, standard deviation, and mean seasonal change and its square."""
+    """Each series' mean, spread, standard deviation, and mean seasonal change and its square."""
     level = _mean(values)
     deviation = np.sqrt(_mean((values - level[:, None]) ** 2))
     unit = np.where(level == 0, 1, np.abs(level))  # for a series that never varies
-    deviation = np.where(deviation > 1e-12 * unit, deviation, unit)
+    varies = deviation > 1e-12 * unit
+    deviation = np.where(varies, deviation, unit)
     naive = np.stack([deviation, deviation**2])
     for lag in (1, season):  # a series may be too short, or too regular, for the season
         changes = np.abs(values[:, lag:] - values[:, :-lag])
         means = np.stack([_mean(changes), _mean(changes**2)])
         naive = np.where(means[0] > 1e-6 * deviation, means, naive)
-    return np.vstack([level, deviation, naive])
+    spread = np.where(varies | (level == 0), naive[0], unit / MAX_LEVEL)
+    return np.vstack([level, spread, deviation, naive])
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def main_season(values: np.ndarray, seasons: Sequence[int], horizon: int) -> int
 
 def profile(values: np.ndarray, season: int, is_relative: bool) -> np.ndarray:
     """How far each place in the cycle is from the trend, starting with that of the first value:
-    a classical decomposition, with recent cycles counting for more, and what may be noise shrunk."""
+    a classical decomposition, in which recent cycles count for more, and noise is shrunk."""
     trend = _trend(values, season)
     rest = values / np.maximum(trend, values.min() / 2) - 1 if is_relative else values - trend
     if season <= LONG:

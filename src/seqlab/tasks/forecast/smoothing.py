@@ -7,6 +7,7 @@ being fitted again, which gives a forecast from every origin for the price of on
 
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from seqlab.tasks.forecast.windows import Origins, Series
 
 ETS, THETA = "ETS", "Theta"
 SMOOTHERS = (ETS, THETA)
-TRENDS = ((None, False), ("add", True), ("add", False))  # none, damped and straight
-DOUBTS = (0, 0, 6)  # added to the AICc of each: trends seldom stay straight for a whole horizon
+MIN_TRENDED, SLOPE_DOUBT = 8, 3
+DOUBTS = (2, 3, 0, 10)  # added to the AICc of no trend, and a damped, straight and compound one
+MAX_GROWTH = 1.5  # in logarithms
 TEMPERATURE = 6  # of the weights; Akaike's 2 is surer of a trend than the future bears out
 TOLERANCE = 1e11  # L-BFGS's `factr`: it stops at a gain of about 1e-5, in two thirds of the time
 MIN_VALUES, MAX_VALUES, MAX_CYCLES = 4, 500, 8
@@ -29,9 +31,22 @@ Z = 1.2816  # standard deviations that hold 80% of a normal distribution
 
 class Fit(NamedTuple):
     middle: np.ndarray  # (origins, horizon)
-    variance: np.ndarray
-    aicc: float
+    errors: np.ndarray  # one step ahead, of every value
+    growth: np.ndarray  # of the variance, by step
     alpha: float
+    size: int
+    """How many parameters it has."""
+
+    def aicc(self, count: int) -> float:
+        mean, size = np.mean(self.errors[:count] ** 2) + 1e-12, self.size + 1
+        return count * np.log(mean) + 2 * size * count / max(1, count - size - 1)
+
+    def variance(self, origins: np.ndarray) -> np.ndarray:
+        """From the errors shortly before each origin."""
+        count, sums = origins[0], np.append(0, np.cumsum(self.errors**2))
+        recent = np.minimum(origins, max(30, count // 3))
+        noise = (sums[origins] - sums[origins - recent]) / recent
+        return noise[:, None] * self.growth * count / max(1, count - self.size)
 
 
 def turns(count: int) -> np.ndarray:
@@ -63,8 +78,8 @@ class Smoothed:
 def _forecast(series: Series, origins: Origins, seasons: Sequence[int], blind: bool) -> np.ndarray:
     row, times = origins.series[0], origins.times
     values = series.filled[row, series.lookback :].astype(float)
-    inputs = np.hstack([series.known[row], series.holidays])[:, : 0 if blind else None]
-    penalties = [series.known.shape[2]] * series.known.shape[2] + [1] * series.holidays.shape[1]
+    inputs = np.hstack([series.known[row], series.days])[:, : 0 if blind else None]
+    penalties = [series.known.shape[2]] * series.known.shape[2] + [1] * series.days.shape[1]
     made = np.full((len(SMOOTHERS) + 1, len(times), series.horizon), np.nan, np.float32)
     refits = MAX_REFITS if len(series.filled) <= FEW_SERIES else 1
     period = max(series.horizon // 2, 1 + (times[-1] - times[0]) // refits)
@@ -127,43 +142,52 @@ def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.
     if not unit:
         last = np.repeat(values[origins - 1, None], horizon, 1)
         return last, last, np.zeros_like(last)
-    values = (values - centre) / unit
-    fits = [_ets(values, origins, horizon, *trend) for trend in TRENDS[: 1 if count < 8 else None]]
+    values, zero = (values - centre) / unit, -centre / unit
+    simple = fitted_ets(values, origins, horizon, has_trend=False)
+    # Theta is simple smoothing, plus half the series' slope (Hyndman and Billah 2003).
+    slope, alpha = np.polyfit(np.arange(count), values[:count], 1)[0], simple.alpha
+    lead = np.arange(horizon) + (1 - (1 - alpha) ** origins[:, None]) / alpha
+    theta, fits = simple.middle + slope / 2 * lead, [simple]
+    if count >= MIN_TRENDED:
+        # With the whole slope, it is ETS with a trend that never changes.
+        lags = (1 - (1 - alpha) ** np.arange(len(values))) / alpha
+        errors = simple.errors - slope * lags
+        straight = simple._replace(
+            middle=simple.middle + slope * lead, errors=errors, size=simple.size + 1
+        )
+        fits += [fitted_ets(values, origins, horizon, has_trend=True), straight]
+        if (sizes := values[:count] - zero).min() > 0:  # and this is a steady rate of growth
+            rate = np.polyfit(np.arange(count), np.log(sizes), 1)[0]
+            grown = (simple.middle - zero) * np.exp(np.minimum(rate * lead, MAX_GROWTH)) + zero
+            errors = simple.errors - (values - simple.errors - zero) * np.expm1(
+                np.minimum(rate * lags, MAX_GROWTH)
+            )
+            fits.append(straight._replace(middle=grown, errors=errors))
     # The trends are averaged by their evidence, which does better than choosing one (Kolassa 2011).
-    aicc = np.array([fit.aicc for fit in fits]) + DOUBTS[: len(fits)]
+    aicc = np.array([fit.aicc(count) for fit in fits]) + DOUBTS[: len(fits)]
     weights = np.exp((aicc.min() - aicc) / TEMPERATURE)
     ets = np.average([fit.middle for fit in fits], 0, weights)
-    variance = np.average([fit.variance + (fit.middle - ets) ** 2 for fit in fits], 0, weights)
-    # Theta is simple smoothing, plus half the series' slope (Hyndman and Billah 2003).
-    slope, alpha = np.polyfit(np.arange(count), values[:count], 1)[0], fits[0].alpha
-    lead = np.arange(horizon) + (1 - (1 - alpha) ** origins[:, None]) / alpha
-    theta = fits[0].middle + slope / 2 * lead
+    variances = [fit.variance(origins) + (fit.middle - ets) ** 2 for fit in fits]
+    variance = np.average(variances, 0, weights)
     return centre + unit * ets, centre + unit * theta, unit**2 * variance
 
 
-def _ets(
-    values: np.ndarray, origins: np.ndarray, horizon: int, trend: str | None, damped: bool
-) -> Fit:
+def fitted_ets(values: np.ndarray, origins: np.ndarray, horizon: int, has_trend: bool) -> Fit:
+    """With additive errors, and a damped trend or none."""
     from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
-    count = origins[0]
+    model_of = partial(ETSModel, trend="add" if has_trend else None, damped_trend=has_trend)
     with warnings.catch_warnings(action="ignore"):  # of convergence, which a backtest judges
-        model = ETSModel(values[:count], trend=trend, damped_trend=damped)
-        start = model.start_params
-        start[0] = 0.5
+        model = model_of(values[: origins[0]])
+        start = [0.5, *model.start_params[1:]]
         found = model.fit(start, disp=False, return_params=True, factr=TOLERANCE)
-        if len(values) > count:
-            model = ETSModel(values, trend=trend, damped_trend=damped)
+        model = model_of(values) if len(values) > origins[0] else model
         predicted, states = model.smooth(found, return_raw=True)
     named = dict(zip(model.param_names, found, strict=True))
     alpha, beta = named["smoothing_level"], named.get("smoothing_trend", 0)
     reach = np.cumsum(named.get("damping_trend", 1) ** np.arange(1.0, horizon + 1))
-    middle = states[origins - 1, :1] + (states[origins - 1, 1:2] if trend else 0) * reach
-
-    squares, k = (values - predicted) ** 2 + 1e-12, len(found) + 1
-    aicc = count * np.log(squares[:count].mean()) + 2 * k * count / max(1, count - k - 1)
-    sums, recent = np.append(0, squares.cumsum()), np.minimum(origins, max(30, count // 3))
-    noise = (sums[origins] - sums[origins - recent]) / recent * count / max(1, count - k + 1)
+    middle = states[origins - 1, :1] + (states[origins - 1, 1:2] if has_trend else 0) * reach
     growth = 1 + np.append(0, np.cumsum((alpha + beta * reach[:-1]) ** 2))
-    # The slope is an estimate too, whose error grows with each step.
-    return Fit(middle, noise[:, None] * (growth + 3 * (alpha * reach) ** 2 / count), aicc, alpha)
+    # Any slope is an estimate too, whose error grows with each step.
+    growth += SLOPE_DOUBT * (alpha * reach) ** 2 / origins[0]
+    return Fit(middle, values - predicted, growth, alpha, len(found))

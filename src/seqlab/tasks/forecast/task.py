@@ -49,7 +49,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
             columns=panel.columns, calendar=panel.calendar, conventions=panel.conventions,
             names=panel.names, horizon=layout.horizon, season=layout.season,
             long_season=layout.long_season, cycles=tuple(layout.cycles),
-            known=tuple(panel.known_names), holidays=tuple(prepared.holidays),
+            known=tuple(panel.known_names), days=tuple(prepared.days),
         )  # fmt: skip
 
     def inherit(self, model: Forecaster, base: Forecaster) -> None:
@@ -58,7 +58,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         weights = base.module.state_dict()
         if theirs.point_widths:
             weights = {f"body.{n}": w for n, w in weights.items() if n.startswith("backbone.")}
-        if (ours.known, ours.holidays) != (theirs.known, theirs.holidays):
+        if (ours.known, ours.days) != (theirs.known, theirs.days):
             weights = {
                 n: w for n, w in weights.items() if not n.startswith(("head.embed_known", "known_"))
             }
@@ -80,9 +80,9 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
             return Evidence(made, origins, series.future(origins).cpu().numpy(), is_intermittent)
 
         val, test, name = evidence(cut.val), evidence(cut.test), predictors.network_name
-        scored = final = blend.fit(val, name, cut.train.size, not model.blends)
+        scored = final = blend.fit(val, name, cut.train.seasoned, not model.blends)
         if not model.options.split:
-            final = blend.fit(val.joined(test), name, cut.everything.size, not model.blends)
+            final = blend.fit(val.joined(test), name, cut.everything.seasoned, not model.blends)
             final = final.after_refit() if objective.scored_weights else final
         blind = None
         if cut.blind_test:
@@ -106,9 +106,8 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         if final.name == BLEND:
             lines.append(f"* The forecast is a weighted average: {shares(final.weights)}.")
             if model.choices.smoothed < count and final.weights.keys() & SMOOTHERS:
-                lines.append(
-                    f"  ETS and Theta had time for {model.choices.smoothed:,} of its {count:,} series."
-                )
+                smoothed = model.choices.smoothed
+                lines.append(f"  ETS and Theta had time for {smoothed:,} of its {count:,} series.")
         else:
             lines.append(f"* The forecast comes from: {final.name}, as --model asks.")
         if not model.options.split:

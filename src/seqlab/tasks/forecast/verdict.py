@@ -28,7 +28,7 @@ def backtest_lines(scores: Scores, horizon: int) -> list[str]:
             else "gain no more than chance would"
         )
         lines.append(
-            f"The known inputs {outcome}: without them, the {measure.upper()} is {blind[measure]:.3f}."
+            f"The known inputs {outcome}: {measure.upper()} {blind[measure]:.3f} without them."
         )
     return [*lines, f"Its {LEVEL}% intervals held {scores['coverage']:.0%} of the held-out values."]
 
@@ -72,10 +72,11 @@ def _skill(scores: Scores) -> str:
         return f"It beats {both}{'' if count == 1 else ' on every series'}."
     if count <= FEW_SERIES and skilled:
         others = ", ".join(name for name in scores["by_series"] if name not in skilled)
-        return f"It beats {both} on {len(skilled)} of {count} series. No skill is shown on {console.shorten(others)}."
+        share = f"{len(skilled)} of {count} series"
+        return f"It beats {both} on {share}. No skill is shown on {console.shorten(others)}."
     if not scores["beats_last_value"]:
         return "It does not beat the last value by more than chance: no skill is shown."
-    return "It does not beat the last value or the mean, whichever suits a series, by more than chance: no skill is shown."
+    return "It does not beat both the last value and the mean: no skill is shown beyond chance."
 
 
 def _against_baselines(scores: Scores) -> list[str]:

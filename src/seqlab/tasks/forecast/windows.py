@@ -72,10 +72,10 @@ class Series:
         panel: Panel,
         scales: Scales,
         input_scales: np.ndarray,
-        holidays: np.ndarray,
+        days: np.ndarray,
         reach: Reach,
     ) -> None:
-        """`holidays` has a row for each period, up to the horizon after the last."""
+        """`days` has a row for each period, up to the horizon after the last."""
         self.panel, self.scales, self.reach = panel, scales, reach
         self.lookback, self.context, self.horizon = reach
         length, count = len(panel) + self.horizon, max(1, VALUES_AT_ONCE // len(panel))
@@ -95,7 +95,7 @@ class Series:
             known, ((0, 0), (0, length - known.shape[1]), (0, 0)), constant_values=np.nan
         )
         self.known = np.nan_to_num(carried(known), copy=False).clip(-100, 100)
-        self.holidays = holidays.astype(np.float32)
+        self.days = days.astype(np.float32)
         dates = panel.calendar.dates(panel.ticks_with(self.horizon))
         is_dated = panel.calendar.unit != "count"
         self.dates = as_seconds(dates.tz_localize(None)) if is_dated else np.zeros(length, np.int64)
@@ -106,8 +106,8 @@ class Series:
             return F.pad(torch.from_numpy(inputs), (0, 0, self.context, 0))
 
         parts = map(torch.from_numpy, (self.filled, self.observed, np.array(self.dates)))
-        tensors = *parts, padded(self.known), padded(self.holidays)
-        self._filled, self._observed, self._dates, self._known, self._holidays = (
+        tensors = *parts, padded(self.known), padded(self.days)
+        self._filled, self._observed, self._dates, self._known, self._days = (
             tensor.to(device) for tensor in tensors
         )
 
@@ -142,10 +142,10 @@ class Series:
         series, times, _ = send(np.stack(origins), self._filled.device)
         length = self.context + self.horizon
         known = self._known.unfold(1, length, 1).mT[series, times]
-        holidays = self._holidays.unfold(0, length, 1).mT[times]
+        days = self._days.unfold(0, length, 1).mT[times]
         return Windows(
             self.past(origins),
-            torch.cat([known, holidays], 2) if holidays.size(2) else known,
+            torch.cat([known, days], 2) if days.size(2) else known,
             self._dates.unfold(0, self.horizon, 1)[times],
         )
 
@@ -185,7 +185,7 @@ class Series:
 class OriginSampler:
     """Draws origins to train on: any series alike, then one of its newer periods."""
 
-    def __init__(self, series: Series, ends: np.ndarray, cycle: int) -> None:
+    def __init__(self, series: Series, ends: np.ndarray, season: int, cycle: int) -> None:
         """`cycle` is the longest season."""
         starts, stops = series.panel.starts, np.minimum(ends, series.panel.ends)
         history = np.clip((stops - starts) // 10, 1, series.context)
@@ -193,6 +193,8 @@ class OriginSampler:
         self.firsts, self.ends = np.maximum(starts + history, stops - recent), ends
         self.counts = (stops - self.firsts).clip(min=0)
         self.size = int(self.counts.sum())
+        self.seasoned = int((stops - np.maximum(self.firsts, starts + season)).clip(min=0).sum())
+        """How many of them have a whole season behind them."""
         self.cumulative = np.minimum(self.counts, series.horizon).cumsum()
 
     def draw(self, rng: np.random.Generator, count: int) -> Origins:

@@ -1,4 +1,4 @@
-"""A country's public holidays, as known inputs."""
+"""Special days, as known inputs: a country's public holidays, and days of the month."""
 
 import re
 from collections.abc import Sequence
@@ -9,10 +9,60 @@ import pandas as pd
 from seqlab.data.timeseries.dates import DAY
 from seqlab.errors import SeqlabError
 from seqlab.tasks.forecast.calendar import Calendar
+from seqlab.tasks.forecast.panel import Panel
 
+FIRST, LAST = "the first day of a month", "the last day of a month"
+MIN_MONTHS, SURE = 4, 4.5  # and standard errors, by which a day of the month must stand out
 ANY, EVE, AFTER, WORKED = "holiday", "before a holiday", "after a holiday", "weekend worked"
 MAX_NAMED = 24
 MAX_WEEKLY = 16  # days in a period that may be dated by its start or by its end
+
+
+def day_inputs(
+    code: str | None, names: Sequence[str], calendar: Calendar, ticks: np.ndarray
+) -> np.ndarray:
+    """(periods, names), for those that `holiday_names` and `month_day_names` gave."""
+    if not names:
+        return np.zeros((len(ticks), 0))
+    columns = _month_days(calendar, ticks) if _is_daily(calendar) else {}
+    if code:
+        columns |= _holidays(code, [name for name in names if name not in columns], calendar, ticks)
+    return np.stack([columns[name] for name in names], 1)
+
+
+def month_day_names(panel: Panel, ends: np.ndarray) -> list[str]:
+    """The days of the month, such as a payday, that stand out in the values before `ends`."""
+    if not _is_daily(panel.calendar):
+        return []
+    rows, week = slice(None, None, 1 + len(ends) // 100), len(panel.calendar.weekdays) or 7
+    table = pd.DataFrame(
+        np.where(np.arange(len(panel)) < ends[rows, None], panel.values[rows], np.nan).T
+    )
+    around = np.median([table.shift(weeks * week) for weeks in (-2, -1, 1, 2)], 0)
+    surprises = table - around
+    surprises = (surprises / surprises.abs().mean().where(lambda size: size > 0)).mean(axis=1)
+    error = 1.86 * surprises.abs().median() + 0.01  # of a median of one, if they were normal
+    found: list[str] = []
+    taken = np.zeros(len(panel), bool)
+    for name, is_day in _month_days(panel.calendar, panel.ticks).items():
+        own = surprises[is_day & ~taken].dropna()
+        if len(own) >= MIN_MONTHS and abs(own.median()) * len(own) ** 0.5 > SURE * error:
+            found, taken = [*found, name], taken | is_day
+    return found
+
+
+def _is_daily(calendar: Calendar) -> bool:
+    return calendar.unit == "seconds" and calendar.step == DAY
+
+
+def _month_days(calendar: Calendar, ticks: np.ndarray) -> dict[str, np.ndarray]:
+    """A month's first and last are among the days that occur, such as a Monday and a Friday."""
+    before = calendar.span(ticks[0] - 7, ticks[0])[-2:-1]
+    dates = calendar.dates(np.concatenate([before, ticks, calendar.after(ticks[-1], 1)]))
+    is_new, days = np.diff(dates.month) != 0, dates.day.to_numpy()[1:-1]
+    return {FIRST: is_new[:-1], LAST: is_new[1:]} | {
+        f"day {day}": days == day for day in range(2, 31)
+    }
 
 
 def holiday_names(code: str | None, calendar: Calendar, ticks: np.ndarray) -> list[str]:
@@ -29,13 +79,11 @@ def holiday_names(code: str | None, calendar: Calendar, ticks: np.ndarray) -> li
     return names
 
 
-def holiday_inputs(
-    code: str | None, names: Sequence[str], calendar: Calendar, ticks: np.ndarray
-) -> np.ndarray:
-    """(periods, names): how many such days each period has, at most 3. Where a period is a week or
-    so, its date may be its first day or its last, so `<` counts up to it and `>` after it."""
-    if not code:
-        return np.zeros((len(ticks), 0))
+def _holidays(
+    code: str, names: Sequence[str], calendar: Calendar, ticks: np.ndarray
+) -> dict[str, np.ndarray]:
+    """How many such days each period has, at most 3. Where a period is a week or so, its date may
+    be its first day or its last, so `<` counts up to it and `>` after it."""
     dates = calendar.dates(ticks).tz_localize(None).normalize()
     days = _days(code, dates)
     totals = days.cumsum()
@@ -50,13 +98,13 @@ def holiday_inputs(
             " <": (later - length, later),
             " >": (later, later + length),
         }
-    columns = []
+    columns = {}
     for name in names:
         side = name[-2:] if name[-2:] in spans else ""
         before = (totals - days).get(name.removesuffix(side), 0 * days[ANY])
         start, end = spans[side]
-        columns.append(before[end].to_numpy() - before[start].to_numpy())
-    return np.stack(columns, 1).clip(max=3)
+        columns[name] = np.minimum(3, before[end].to_numpy() - before[start].to_numpy())
+    return columns
 
 
 def _days(code: str, dates: pd.DatetimeIndex) -> pd.DataFrame:

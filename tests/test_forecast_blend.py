@@ -1,0 +1,172 @@
+"""ETS, Theta, their blend with the network, and its intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+from statsmodels.tsa.forecasting.theta import ThetaModel
+
+import seqlab
+from seqlab.tasks.forecast import blend, smoothing
+from seqlab.tasks.forecast.blend import Evidence
+from seqlab.tasks.forecast.predictors import Forecasts
+from seqlab.tasks.forecast.seasons import profile
+from seqlab.tasks.forecast.windows import Origins
+from seqlab.training.cost import COST
+
+QUICK = {"task": "forecast", "steps": 40, "quiet": True, "device": "cpu"}
+
+
+def wandering(seed, length=120):
+    rng = np.random.default_rng(seed)
+    return 100 + (0.3 + rng.normal(size=length)).cumsum() + rng.normal(size=length)
+
+
+def monthly(values, **columns):
+    dates = pd.date_range("2014-01-01", periods=len(values), freq="MS")
+    return pd.DataFrame({"month": dates, **columns, "sales": values})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_theta_is_the_librarys(seed):
+    values = wandering(seed)
+    theirs = ThetaModel(values, deseasonalize=False).fit().forecast(12)
+    np.testing.assert_allclose(smoothing.smoothed(values, np.array([120]), 12)[1][0], theirs, atol=0.1)
+
+
+def test_a_later_origin_is_the_librarys_forecast_with_the_same_parameters():
+    values = wandering(0)
+    ours = smoothing.fitted_ets(values, np.array([80, 110]), 9, has_trend=True).middle[1]
+    options = {"trend": "add", "damped_trend": True}
+    model = ETSModel(values[:80], **options)
+    found = model.fit([0.5, *model.start_params[1:]], disp=False, factr=smoothing.TOLERANCE).params
+    np.testing.assert_allclose(ours, ETSModel(values[:110], **options).smooth(found).forecast(9))
+
+
+@given(st.integers(0, 99), st.integers(4, 60))
+def test_no_forecast_sees_past_its_origin(seed, origin):
+    values = wandering(seed, 70)
+    changed = np.where(np.arange(70) < origin + 3, values, -values)
+    first, second = (smoothing.smoothed(v, np.array([origin, origin + 3]), 5) for v in (values, changed))
+    np.testing.assert_array_equal(first, second)
+    assert np.isfinite(first).all()
+
+
+def test_a_season_is_kept_and_noise_is_not():
+    noise = np.random.default_rng(0).normal(size=360)
+    wave = 5 * np.sin(np.arange(360) * np.pi / 6)
+    np.testing.assert_allclose(profile(wave + noise + np.arange(360), 12, False), wave[:12], atol=1)
+    assert np.abs(profile(noise, 120, False)).mean() < 0.2
+
+
+def evidence(count, spread=1.0, seed=0):
+    """The network is right but for noise, and the others have errors of their own besides."""
+    rng = np.random.default_rng(seed)
+    future = rng.normal(0, spread, (count, 4))
+    middles = {name: rng.normal(0, 1, (count, 4)) for name in ("last value", "ETS", "Theta")}
+    middles["network"] = np.zeros((count, 4))
+    widths = dict.fromkeys(("network", "ETS"), np.ones((2, count, 4)))
+    origins = Origins(np.zeros(count, int), np.arange(count), np.full(count, count))
+    return Evidence(Forecasts(middles, widths), origins, future, np.zeros(count, bool))
+
+
+def test_the_weights_leave_the_prior_as_evidence_grows():
+    few, many = (blend.fit(evidence(n), "network", 500, False).weights for n in (4, 20_000))
+    assert few["network"] < 0.35 and many["network"] > 0.85
+    assert sum(many.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("spread", [0.2, 5])
+@pytest.mark.parametrize("level", [20, 50, 80, 95, 99])
+def test_intervals_hold_their_level_whatever_the_widths_were(spread, level):
+    factor = blend.fit(evidence(3000, spread), "network", 500, True).factor("network", level)
+    held = np.mean(np.abs(evidence(9000, spread, seed=1).future) <= factor)
+    assert held == pytest.approx(level / 100, abs=0.02 if level < 95 else 0.008)
+
+
+def test_intervals_hold_for_one_short_series():
+    held = []
+    for seed in range(25):
+        values = wandering(seed, 46)
+        made = seqlab.train(pd.Series(values[:40]), horizon=6, **QUICK | {"steps": 10}).forecast()
+        held.append((made["lower"] <= values[40:]) & (values[40:] <= made["upper"]))
+    assert 0.7 < np.mean(held) < 0.92
+
+
+def test_an_old_dip_does_not_end_the_growth():
+    months = np.arange(144)
+    trend = 100 + 0.9 * months - 14 * np.clip((months - 85) / 8, 0, 1)
+    values = trend * (1 + 0.1 * (months % 12 == 11)) + np.random.default_rng(0).normal(size=144)
+    made = seqlab.train(monthly(values[:120]), horizon=24, **QUICK).forecast()
+    assert made["forecast"].mean() == pytest.approx(values[120:].mean(), rel=0.025)
+
+
+@pytest.mark.parametrize("weeks", [91, 143])
+def test_last_years_peaks_come_again(weeks):
+    values = 1000 + 600 * (np.arange(weeks + 13) % 52 == 46) + np.random.default_rng(0).normal(0, 30, weeks + 13)
+    table = pd.DataFrame({"week": pd.date_range("2021-02-05", periods=weeks, freq="7D"), "v": values[:weeks]})
+    made = seqlab.train(table, horizon=13, **QUICK).forecast()["forecast"]
+    assert made[7] > 1450 and made.drop(7).between(920, 1080).all()
+
+
+def test_two_years_show_a_season():
+    year = np.array([80, 82, 90, 95, 100, 98, 105, 104, 97, 101, 135, 210])
+    values = np.tile(year, 2) + np.random.default_rng(0).normal(0, 3, 24)
+    made = seqlab.train(monthly(values), horizon=12, **QUICK).forecast()
+    assert made["forecast"].tolist() == pytest.approx(year, rel=0.1)
+
+
+def test_series_of_unequal_length_and_one_that_has_ended(capsys):
+    rng = np.random.default_rng(0)
+    firms = [
+        monthly(2000 + (120 + rng.normal(0, 30, 48)).cumsum(), firm=f"F{i}")[start:end]
+        for i, (start, end) in enumerate([(0, 48), (0, 48), (34, 48), (43, 48), (0, 46), (0, 20)])
+    ]
+    model = seqlab.train(pd.concat(firms), horizon=3, **QUICK)
+    made = model.forecast().groupby("series").last()
+    assert "F5 (to 2015-08-01)" in capsys.readouterr().err and "F5" not in made.index
+    assert str(made["date"]["F4"].date()) == "2018-01-01"  # from its own end
+    for firm, ahead in zip(firms, made["forecast"], strict=False):
+        assert 150 < ahead - firm["sales"].iloc[-1] < 500
+
+
+def test_a_running_total_goes_on_rising():
+    total = np.random.default_rng(0).poisson(200 / (1 + np.exp(8 - np.arange(60) / 5))).cumsum()
+    made = seqlab.train(pd.Series(total), horizon=10, **QUICK).forecast(level=99)
+    assert made["lower"].min() >= total[-1] and made["forecast"].is_monotonic_increasing
+    assert made["forecast"].iloc[-1] - total[-1] == pytest.approx(2000, rel=0.4)
+
+
+@pytest.mark.parametrize("model", ["best", "mlp"])
+def test_intermittent_forecasts_add_up_to_the_demand(model):
+    rng = np.random.default_rng(0)
+    demand = rng.integers(1, 4, (40, 60)) * (rng.random((40, 60)) < 0.25)
+    table = pd.concat(monthly(row, part=f"P{i}") for i, row in enumerate(demand))
+    trained = seqlab.train(table, model=model, horizon=6, **QUICK | {"steps": 100})
+    assert trained.forecast()["forecast"].mean() == pytest.approx(0.5, abs=0.1)
+    assert "RMSSE" in trained.verdict and "no skill" in trained.verdict
+
+
+def test_the_verdict_is_by_series_and_mixes_no_units(cli):
+    rng = np.random.default_rng(0)
+    steps = rng.normal(size=600)
+    table = pd.DataFrame({"close": 900 + 9 * steps.cumsum(), "change": steps})
+    model = seqlab.train(table.assign(cycle=np.arange(600) % 5 + steps[::-1] / 9), season=5, **QUICK)
+    assert "on 1 of 3 series. No skill is shown on close, change" in model.verdict
+    assert "MAE" not in model.verdict and "mae " not in cli("eval", model.path).out
+    assert not model.evaluate()["has_skill"]
+
+
+def test_with_many_series_the_worst_are_named_and_ets_gets_what_time_there_is(monkeypatch):
+    rng, wave = np.random.default_rng(0), 50 + 9 * np.sin(np.arange(72) * np.pi / 6)
+    table = pd.concat([monthly(wave + rng.normal(size=72), shop=f"S{i}") for i in range(40)])
+    table.loc[(table["shop"] == "S7") & (table.index > 65), "sales"] += 30
+    monkeypatch.setattr("seqlab.tasks.forecast.prepare.MAX_SMOOTHED_BACKTESTS", 10)
+    monkeypatch.setattr(COST, "smoothed_series", 5)
+    model = seqlab.train(table, horizon=6, **QUICK)
+    assert next(iter(model.evaluate()["by_series"])) == "S7" and "The worst series" in model.verdict
+    assert "backtested on 10 of the 40" in model.verdict and "time for 24 of its 40" in model.verdict
+    pd.testing.assert_frame_equal(model.forecast(table), model.forecast())
+    assert model.evaluate(table)["mase"] == pytest.approx(model.evaluate()["mase"])
