@@ -5,9 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -173,8 +175,12 @@ def test_a_blend_with_dates_and_known_inputs_as_onnx(capsys):
     assert "cannot be exported" in capsys.readouterr().err
     [scale], blend = facts["series"].values(), model.choices.final
     model.choices = replace(model.choices, final=replace(blend, weights=facts["weights"]))
-    past = torch.tensor((data["sales"][:200].to_numpy() - scale["centre"]) / scale["spread"])[None].float()
-    known = (data[["price"]].tail(facts["context"] + 7) - scale["known_centre"]) / scale["known_spread"]
+    past = torch.tensor((data["sales"][:200].to_numpy() - scale["centre"]) / scale["spread"])[
+        None
+    ].float()
+    known = (data[["price"]].tail(facts["context"] + 7) - scale["known_centre"]) / scale[
+        "known_spread"
+    ]
     dates = torch.tensor([[int(date.timestamp()) for date in data["date"][200:]]])
     future = run(past=past, dates=dates, known=torch.tensor(known.to_numpy())[None].float())
     found = future[0] * scale["spread"] + scale["centre"]

@@ -33,7 +33,9 @@ def monthly(values, **columns):
 def test_theta_is_the_librarys(seed):
     values = wandering(seed)
     theirs = ThetaModel(values, deseasonalize=False).fit().forecast(12)
-    np.testing.assert_allclose(smoothing.smoothed(values, np.array([120]), 12)[1][0], theirs, atol=0.1)
+    np.testing.assert_allclose(
+        smoothing.smoothed(values, np.array([120]), 12)[1][0], theirs, atol=0.1
+    )
 
 
 def test_a_later_origin_is_the_librarys_forecast_with_the_same_parameters():
@@ -49,7 +51,9 @@ def test_a_later_origin_is_the_librarys_forecast_with_the_same_parameters():
 def test_no_forecast_sees_past_its_origin(seed, origin):
     values = wandering(seed, 70)
     changed = np.where(np.arange(70) < origin + 3, values, -values)
-    first, second = (smoothing.smoothed(v, np.array([origin, origin + 3]), 5) for v in (values, changed))
+    first, second = (
+        smoothing.smoothed(v, np.array([origin, origin + 3]), 5) for v in (values, changed)
+    )
     np.testing.assert_array_equal(first, second)
     assert np.isfinite(first).all()
 
@@ -105,8 +109,14 @@ def test_an_old_dip_does_not_end_the_growth():
 
 @pytest.mark.parametrize("weeks", [91, 143])
 def test_last_years_peaks_come_again(weeks):
-    values = 1000 + 600 * (np.arange(weeks + 13) % 52 == 46) + np.random.default_rng(0).normal(0, 30, weeks + 13)
-    table = pd.DataFrame({"week": pd.date_range("2021-02-05", periods=weeks, freq="7D"), "v": values[:weeks]})
+    values = (
+        1000
+        + 600 * (np.arange(weeks + 13) % 52 == 46)
+        + np.random.default_rng(0).normal(0, 30, weeks + 13)
+    )
+    table = pd.DataFrame(
+        {"week": pd.date_range("2021-02-05", periods=weeks, freq="7D"), "v": values[:weeks]}
+    )
     made = seqlab.train(table, horizon=13, **QUICK).forecast()["forecast"]
     assert made[7] > 1450 and made.drop(7).between(920, 1080).all()
 
@@ -153,7 +163,9 @@ def test_the_verdict_is_by_series_and_mixes_no_units(cli):
     rng = np.random.default_rng(0)
     steps = rng.normal(size=600)
     table = pd.DataFrame({"close": 900 + 9 * steps.cumsum(), "change": steps})
-    model = seqlab.train(table.assign(cycle=np.arange(600) % 5 + steps[::-1] / 9), season=5, **QUICK)
+    model = seqlab.train(
+        table.assign(cycle=np.arange(600) % 5 + steps[::-1] / 9), season=5, **QUICK
+    )
     assert "on 1 of 3 series. No skill is shown on close, change" in model.verdict
     assert "MAE" not in model.verdict and "mae " not in cli("eval", model.path).out
     assert not model.evaluate()["has_skill"]
@@ -167,6 +179,8 @@ def test_with_many_series_the_worst_are_named_and_ets_gets_what_time_there_is(mo
     monkeypatch.setattr(COST, "smoothed_series", 5)
     model = seqlab.train(table, horizon=6, **QUICK)
     assert next(iter(model.evaluate()["by_series"])) == "S7" and "The worst series" in model.verdict
-    assert "backtested on 10 of the 40" in model.verdict and "time for 24 of its 40" in model.verdict
+    assert (
+        "backtested on 10 of the 40" in model.verdict and "time for 24 of its 40" in model.verdict
+    )
     pd.testing.assert_frame_equal(model.forecast(table), model.forecast())
     assert model.evaluate(table)["mase"] == pytest.approx(model.evaluate()["mase"])

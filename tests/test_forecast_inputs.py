@@ -30,12 +30,16 @@ def error(forecast, truth):
 
 def test_the_forecast_is_for_the_blank_rows_and_follows_their_inputs(cli, write):
     truth, table = promoted()
-    said = cli("train", write("a.csv", table.to_csv(index=False)), "--task", "forecast", "--steps", 150)
+    said = cli(
+        "train", write("a.csv", table.to_csv(index=False)), "--task", "forecast", "--steps", 150
+    )
     assert "Known inputs" in said.err and "The known inputs cut the error by" in said.err
     assert error(pd.read_csv(io.StringIO(cli("forecast", "runs/a").out)), truth.tail(14)) < 4.5
     model = seqlab.load("runs/a")
     assert model.evaluate()["without_inputs"]["mase"] > 2 * model.evaluate()["mase"]
-    never, always = (model.forecast(table.assign(promo=[*table["promo"][:-14], *[p] * 14])) for p in (0, 1))
+    never, always = (
+        model.forecast(table.assign(promo=[*table["promo"][:-14], *[p] * 14])) for p in (0, 1)
+    )
     assert (always["forecast"] - never["forecast"]).mean() == pytest.approx(20, abs=2.5)
 
 
@@ -52,11 +56,15 @@ def test_a_useless_input_is_not_credited():
 
 def test_a_missing_future_value_is_named(cli, write):
     truth, table = promoted()
-    model = seqlab.train(truth[:200], known="promo", horizon=14, **QUICK | {"steps": 2})
+    data = write("past.csv", truth[:200].to_csv(index=False))
+    model = seqlab.train(data, known="promo", horizon=14, **QUICK | {"steps": 2})
     assert "'promo' has no value for 2020-07-24" in cli("forecast", model.path).err
     assert "has no value" in seqlab.report(model).read_text("utf-8")
     assert len(model.forecast(table)) == 14
-    for later, date in [(table[:-3], "08-04"), (table.assign(promo=table["promo"].drop(205)), "07-29")]:
+    for later, date in [
+        (table[:-3], "08-04"),
+        (table.assign(promo=table["promo"].drop(205)), "07-29"),
+    ]:
         with pytest.raises(SeqlabError, match=f"'promo' has no value for 2020-{date}"):
             model.forecast(later)
         with pytest.raises(SeqlabError, match=f"'promo' has no value for 2020-{date}"):
@@ -76,9 +84,14 @@ def test_words_are_categories_and_a_new_one_is_refused():
 
 def test_a_holiday_that_moves_is_foreseen():
     truth = sales(1061)  # to the start of December 2022
-    truth.loc[truth["date"].astype(str).isin(["2020-11-26", "2021-11-25", "2022-11-24"]), "sales"] += 30
-    plain, told = (seqlab.train(truth[:-14], holidays=code, **QUICK).forecast() for code in (None, "us"))
-    assert error(plain, truth.tail(14)) > 25 and error(told, truth.tail(14)) < 15
+    truth.loc[
+        truth["date"].astype(str).isin(["2020-11-26", "2021-11-25", "2022-11-24"]), "sales"
+    ] += 30
+    plain, told = (
+        seqlab.train(truth[:-14], holidays=code, **QUICK | {"steps": 200}).forecast()
+        for code in (None, "us")
+    )
+    assert error(plain, truth.tail(14)) > 25 and error(told, truth.tail(14)) < 8
 
 
 @pytest.mark.parametrize(

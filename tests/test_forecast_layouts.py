@@ -74,7 +74,7 @@ def test_step_numbers_and_series_of_any_length(read):
 
 def test_names_are_never_ignored(read):
     table = long(town=["York", "Hull", "Bath"]).drop(columns="date")
-    with pytest.raises(SeqlabError, match="column 'town' holds names.*--id.*--date none"):
+    with pytest.raises(SeqlabError, match=r"column 'town' holds names.*--id.*--date none"):
         read(table)
     assert len(read(table, id="town").names) == 3 and len(read(table, date="none")) == 120
 
@@ -116,6 +116,8 @@ def test_an_odd_row_is_named_and_the_rest_is_used(read, capsys, dates, odd):
         ([202300 + week for week in range(1, 41)], "2023-10-09"),
         (pd.date_range("2020-01-01", periods=40, freq="SMS"), "2021-09-01"),
         (pd.date_range("2020-01-15", periods=40, freq="SME"), "2021-09-15"),
+        ([f"2023 W{week:02}" for week in range(1, 41)], "2023-10-09"),
+        ((2020 + np.arange(40) / 12).round(3), "2023-05-01"),
         ([f"{2020 + i // 12}M{1 + i % 12:02}" for i in range(40)], "2023-05-01"),
     ],
 )
@@ -149,7 +151,7 @@ def test_what_a_period_with_no_row_means(read):
     assert np.isnan(read(table, gaps="carry").values).sum() == 12
     assert np.isnan(read(table.assign(v=table["v"] + 20.5)).values).sum() == 12  # a measurement
     takings = table.assign(v=table["v"] ** 3 * 9.99)
-    with pytest.raises(SeqlabError, match="--gaps zero.*--gaps carry"):
+    with pytest.raises(SeqlabError, match=r"--gaps zero.*--gaps carry"):
         read(takings)
     assert np.count_nonzero(read(takings, gaps="zero").values == 0) == 12
 
@@ -201,6 +203,8 @@ def test_the_quick_reader_gives_what_the_plain_one_does(tmp_path_factory, cells,
     assert quick.lines.tolist() == plain.lines.tolist()
     for name in plain.names:
         if quick.is_parsed(name):
-            np.testing.assert_array_equal(quick.data[name], pd.to_numeric(plain.data[name], "coerce"))
+            np.testing.assert_array_equal(
+                quick.data[name], pd.to_numeric(plain.data[name], "coerce")
+            )
         else:
             assert quick.head(name, 99) == plain.head(name, 99)

@@ -105,7 +105,9 @@ def test_the_loop_follows_the_schedule(book):
 
 def example(values):
     """With a known input that is the values themselves."""
-    return Windows(values[:, :6], values[..., None], torch.zeros(len(values), 3).long()), values[:, 6:]
+    return Windows(values[:, :6], values[..., None], torch.zeros(len(values), 3).long()), values[
+        :, 6:
+    ]
 
 
 @given(st.integers(0, 999))
@@ -122,7 +124,9 @@ def test_mixup_gives_a_window_that_continues_into_its_future(seed):
 def test_mixup_neither_invents_unknown_values_nor_spreads_them_to_unmixed_rows():
     first, second = torch.ones(2, 2, 9)
     first[0, 8] = second[1, 7] = second[0, 0] = torch.nan
-    windows, future = mixup(example(first), example(second), torch.ones(2, 1), torch.tensor([[0.5], [0]]))
+    windows, future = mixup(
+        example(first), example(second), torch.ones(2, 1), torch.tensor([[0.5], [0]])
+    )
     assert torch.equal(future.isnan(), first[:, 6:].isnan()) and not windows.past.isnan().any()
 
 

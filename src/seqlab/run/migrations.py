@@ -17,6 +17,7 @@ from seqlab.run.manifest import FORMAT
 
 Json = dict[str, Any]
 
+NEVER = 2**62  # a refitted linear model is never scored: how far it has seen was not saved
 PLAN_NAMES = {
     "token_splits": "bpe_dropout",
     "mixing": "mixup",
@@ -114,7 +115,7 @@ def _forecast_files(run: Snapshot, facts: Json) -> Json:
             "scales": _with_naive_squared(tables["scales"]),
             "input_scales": torch.zeros(2, count, 0),
             "bounds": torch.tensor(facts["bounds"])[:, None].repeat(1, count),
-            "fitted_until": torch.full((2, count), facts["fitted_until"]),
+            "fitted_until": torch.tensor([[facts["fitted_until"]], [NEVER]]).repeat(1, count),
             "seasons": torch.tensor([facts["season"]] if facts["season"] > 1 else []).long(),
         }
         run.write_tensors(TABLES, tables)

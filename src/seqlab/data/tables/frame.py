@@ -115,7 +115,7 @@ def _read_quickly(
     kinds = {
         i: float
         if parse_numbers and head.separator == "," and all(map(is_number, cells))
-        else "category"
+        else object
         for i, cells in enumerate(zip(*head.rows, strict=True))
     }
     with text.opened(path, None) as file:
@@ -126,12 +126,12 @@ def _read_quickly(
             low_memory=len(kinds) < 100,  # its chunks would each have a few rows of a wide file
         )  # fmt: skip
     data.columns, data.index = head.names, data.index + head.lines[0]
-    if (is_blank := data.isna().all(axis=1)).any():
-        data = data[~is_blank]
     for i in (i for i, kind in kinds.items() if kind is not float):
-        column, name = data.iloc[:, i], head.names[i]
-        cells = column.cat.categories.astype(str)
-        is_irregular = cells.str.contains(r'^\s|\s$|["\r\n]').any() or name in cells
-        if is_irregular or spelt(column[: len(head.rows)]) != head[name]:
+        name = head.names[i]
+        codes, cells = pd.factorize(data[name])
+        data[name] = column = pd.Series(pd.Categorical.from_codes(codes, cells), data.index)
+        is_irregular = cells.astype(str).str.contains(r'^\s|\s$|["\r\n]').any() or name in cells
+        if is_irregular or spelt(column.reindex(head.lines)) != head[name]:
             raise ValueError(name)
-    return data
+    is_blank = data.isna().all(axis=1)
+    return data[~is_blank] if is_blank.any() else data

@@ -54,7 +54,9 @@ def read_xls_or_ods(
             sheets = book.sheets_metadata
             visible = [s for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
             values = {
-                sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for sheet in visible or sheets
             }
     except (calamine.CalamineError, zipfile.BadZipFile, OSError) as error:

@@ -69,11 +69,12 @@ class Evidence(NamedTuple):
     origins: Origins
     future: np.ndarray
     is_intermittent: np.ndarray  # for each window
+    has_inputs: bool = False
 
     def joined(self, other: "Evidence") -> "Evidence":
         origins = Origins(*map(np.concatenate, zip(self.origins, other.origins, strict=True)))
-        rest = map(np.concatenate, zip(self[2:], other[2:], strict=True))
-        return Evidence(self.made.joined(other.made), origins, *rest)
+        future, sparse = map(np.concatenate, zip(self[2:4], other[2:4], strict=True))
+        return Evidence(self.made.joined(other.made), origins, future, sparse, self.has_inputs)
 
 
 def average(parts: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
@@ -93,6 +94,8 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
     made = evidence.made
     trust = float(np.interp(windows / (windows + TRUSTED_WINDOWS), (0, 1), TRUST))
     prior = PRIOR | {network: trust, LINEAR: trust / 5}
+    if evidence.has_inputs:  # which these ignore, and which a short span may not show at work
+        prior |= {name: prior[name] / 10 for name in (LAST, MEAN, NAIVE, LINEAR)}
     prior[MEAN] += evidence.is_intermittent.mean()  # which is hard to beat on sparse demand
     weights = {network: 1.0} if is_alone else _weights(evidence, prior)
     # ETS knows its own uncertainty from a few values, where a network would only flatter itself.

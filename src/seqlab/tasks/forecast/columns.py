@@ -34,7 +34,9 @@ TIME_NAME = f"{DATE_NAME}|{STEP_NAME.removeprefix('(?i)')}|{'|'.join(PARTS.value
 PLAIN_DATE_NAMES = ("date", "datetime", "timestamp", "ds", "日期")
 WHOLE = re.compile(r"(-?\d{1,16})(\.0*)?")
 NUMBERED = re.compile(r"([^\W\d]{1,8}[ .]?)\d{1,9}")  # d_1, Week 1
-NOT_A_TARGET = r"(?i)(.*[\W_])?id|index|no\.?|序号|unnamed.*|weekday|dow|day.?of.?(week|year)|星期"
+NOT_A_TARGET = (
+    r"(?i)(.*[\W_])?id|index|no\.?|序号|unnamed.*|weekday|dow|day.?of.?(week|month|year)|date|星期"
+)
 TOTAL = r"(?i)(grand |sub)?totals?:?|sum|summe|gesamt|average|合计|总计|小计"
 EXCEL_EPOCH = -25_569  # days from 1970
 
@@ -102,6 +104,7 @@ def times_of(
 def _from_cells(
     cells: list[str], column: str, order: DateOrder, unit: str | None, file: str
 ) -> tuple[Dates, bool]:
+    cells = _from_decimal_years(cells)
     prefix = _prefix(cells[:100])
     cells = [cell.removeprefix(prefix) for cell in cells] if prefix else cells
     if sum(bool(WHOLE.fullmatch(cell)) for cell in cells[:100]) <= len(cells[:100]) / 2:
@@ -124,6 +127,16 @@ def _from_cells(
     else:
         return Dates(whole), False
     return Dates(np.where(valid, seconds, NOT_A_DATE)), True
+
+
+def _from_decimal_years(cells: list[str]) -> list[str]:
+    """R writes July 1991 as 1991.5. Other cells stay as they are."""
+    if not all(re.fullmatch(r"(1[6-9]|2[01])\d\d(\.\d+)?", cell) for cell in cells):
+        return cells
+    months = 12 * np.array(cells, float)
+    if not (months % 12).any() or np.abs(months - months.round()).max() > 0.06:
+        return cells
+    return [f"{month // 12}-{month % 12 + 1:02}" for month in months.round().astype(int)]
 
 
 def _from_parts(frame: Frame, names: list[str], order: DateOrder) -> Dates:

@@ -42,7 +42,7 @@ OUTPUTS = (NEAR + FAR, 3, LEVELS + 2, SLOPES, 2)
 AGEING = 0.3  # what each season of age takes from a logit, before any training
 # A path that could learn examples by heart is scaled down, so that it learns last.
 WINDOW_SHARE, OFFSET_SHARE, READOUT_SHARE, TERM_SHARE = 0.15, 0.3, 0.1, 0.5
-LIKENESS = 3.0  # and this one, of a few weights, is scaled up
+LIKENESS, EFFECT = 3.0, 20.0  # and these, of a few weights each, are scaled up
 
 
 class ResidualMLP(Backbone):
@@ -165,7 +165,7 @@ class QuantileForecaster(nn.Module):
             offset = (READOUT_SHARE if season > 1 else 0) * self.readout(summary).gather(1, steps)
         logits, of_season, of_levels, of_slopes, widths = out.split(OUTPUTS, 2)
         if inputs:  # a day with a promotion can look to the earlier ones that had one
-            offset = offset + self.known_effects(inputs.unusual)[..., 0]
+            offset = offset + EFFECT * self.known_effects(inputs.unusual)[..., 0]
             logits = logits + F.pad(LIKENESS * self.known_likeness(inputs.unlike)[..., 0], (0, FAR))
 
         ages = torch.arange(NEAR + FAR, device=past.device) * (AGEING if season > 1 else 2.0)

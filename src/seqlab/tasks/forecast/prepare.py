@@ -163,5 +163,7 @@ def _smooth(
                 part.add([row])
         return len(order[:limit])
 
-    backtested = run(backtests, MIN_SMOOTHED, min(most, MAX_SMOOTHED_BACKTESTS), BACKTEST_SHARE * allowed)
+    backtested = run(
+        backtests, MIN_SMOOTHED, min(most, MAX_SMOOTHED_BACKTESTS), BACKTEST_SHARE * allowed
+    )
     return backtested, run([newest], backtested, most, allowed) if newest else 0

@@ -17,8 +17,9 @@ from seqlab.tasks.forecast.windows import Origins, Series
 
 ETS, THETA = "ETS", "Theta"
 SMOOTHERS = (ETS, THETA)
-MIN_TRENDED, SLOPE_DOUBT = 8, 3
-DOUBTS = (2, 3, 0, 10)  # added to the AICc of no trend, and a damped, straight and compound one
+MIN_DAMPED = 8  # values
+SLOPE_DOUBT = 3  # times its variance in theory, since slopes also change
+DOUBTS = {"none": 2, "straight": 0, "damped": 3, "compound": 10}  # added to each trend's AICc
 MAX_GROWTH = 1.5  # in logarithms
 TEMPERATURE = 6  # of the weights; Akaike's 2 is surer of a trend than the future bears out
 TOLERANCE = 1e11  # L-BFGS's `factr`: it stops at a gain of about 1e-5, in two thirds of the time
@@ -144,32 +145,33 @@ def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.
         return last, last, np.zeros_like(last)
     values, zero = (values - centre) / unit, -centre / unit
     simple = fitted_ets(values, origins, horizon, has_trend=False)
-    # Theta is simple smoothing, plus half the series' slope (Hyndman and Billah 2003).
-    slope, alpha = np.polyfit(np.arange(count), values[:count], 1)[0], simple.alpha
-    lead = np.arange(horizon) + (1 - (1 - alpha) ** origins[:, None]) / alpha
-    theta, fits = simple.middle + slope / 2 * lead, [simple]
-    if count >= MIN_TRENDED:
-        # With the whole slope, it is ETS with a trend that never changes.
-        lags = (1 - (1 - alpha) ** np.arange(len(values))) / alpha
-        errors = simple.errors - slope * lags
-        straight = simple._replace(
-            middle=simple.middle + slope * lead, errors=errors, size=simple.size + 1
+    # Simple smoothing lags behind a trend. Add half the series' slope and it is Theta (Hyndman and
+    # Billah 2003); add all of it, and it is ETS with a trend that never changes.
+    lags = (1 - (1 - simple.alpha) ** np.arange(len(values) + 1)) / simple.alpha
+    leads, lags = np.arange(horizon) + lags[origins, None], lags[:-1]
+    slope, trended = np.polyfit(np.arange(count), values[:count], 1)[0], simple._replace(size=3)
+    theta = simple.middle + slope / 2 * leads
+    fits = {
+        "none": simple,
+        "straight": trended._replace(
+            middle=simple.middle + slope * leads, errors=simple.errors - slope * lags
+        ),
+    }
+    if count >= MIN_DAMPED:
+        fits["damped"] = fitted_ets(values, origins, horizon, has_trend=True)
+    if count >= MIN_DAMPED and (sizes := values[:count] - zero).min() > 0:
+        rate = np.polyfit(np.arange(count), np.log(sizes), 1)[0]
+        ahead, behind = (np.expm1(np.minimum(rate * steps, MAX_GROWTH)) for steps in (leads, lags))
+        fits["compound"] = trended._replace(
+            middle=simple.middle + (simple.middle - zero) * ahead,
+            errors=simple.errors - (values - simple.errors - zero) * behind,
         )
-        fits += [fitted_ets(values, origins, horizon, has_trend=True), straight]
-        if (sizes := values[:count] - zero).min() > 0:  # and this is a steady rate of growth
-            rate = np.polyfit(np.arange(count), np.log(sizes), 1)[0]
-            grown = (simple.middle - zero) * np.exp(np.minimum(rate * lead, MAX_GROWTH)) + zero
-            errors = simple.errors - (values - simple.errors - zero) * np.expm1(
-                np.minimum(rate * lags, MAX_GROWTH)
-            )
-            fits.append(straight._replace(middle=grown, errors=errors))
     # The trends are averaged by their evidence, which does better than choosing one (Kolassa 2011).
-    aicc = np.array([fit.aicc(count) for fit in fits]) + DOUBTS[: len(fits)]
+    aicc = np.array([fit.aicc(count) + DOUBTS[trend] for trend, fit in fits.items()])
     weights = np.exp((aicc.min() - aicc) / TEMPERATURE)
-    ets = np.average([fit.middle for fit in fits], 0, weights)
-    variances = [fit.variance(origins) + (fit.middle - ets) ** 2 for fit in fits]
-    variance = np.average(variances, 0, weights)
-    return centre + unit * ets, centre + unit * theta, unit**2 * variance
+    ets = np.average([fit.middle for fit in fits.values()], 0, weights)
+    variances = [fit.variance(origins) + (fit.middle - ets) ** 2 for fit in fits.values()]
+    return centre + unit * ets, centre + unit * theta, unit**2 * np.average(variances, 0, weights)
 
 
 def fitted_ets(values: np.ndarray, origins: np.ndarray, horizon: int, has_trend: bool) -> Fit:

@@ -77,7 +77,8 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
             origins = part.origins
             is_intermittent = series.is_intermittent(cut.bounds[0])[origins.series]
             made = predictors(series, origins, part.made)
-            return Evidence(made, origins, series.future(origins).cpu().numpy(), is_intermittent)
+            future = series.future(origins).cpu().numpy()
+            return Evidence(made, origins, future, is_intermittent, bool(cut.layout.inputs))
 
         val, test, name = evidence(cut.val), evidence(cut.test), predictors.network_name
         scored = final = blend.fit(val, name, cut.train.seasoned, not model.blends)
@@ -107,11 +108,11 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
             lines.append(f"* The forecast is a weighted average: {shares(final.weights)}.")
             if model.choices.smoothed < count and final.weights.keys() & SMOOTHERS:
                 smoothed = model.choices.smoothed
-                lines.append(f"  ETS and Theta had time for {smoothed:,} of its {count:,} series.")
+                lines.append(f"ETS and Theta had time for {smoothed:,} of its {count:,} series.")
         else:
             lines.append(f"* The forecast comes from: {final.name}, as --model asks.")
         if not model.options.split:
-            lines.append("  After these scores, it has learned from the held-out rows too.")
+            lines.append("After these scores, it has learned from the held-out rows too.")
         if not (outlook := model.saved_outlook):
             return Verdict(lines)
         rows = outlook.head(5).frame(LEVEL).head(5)

@@ -20,7 +20,7 @@ def sections(model: Forecaster, share: float) -> Sections:
     try:
         body = forecasts(model, panel, limit=max(2, round(MAX_SERIES * share)))
     except SeqlabError as error:  # a run may have no forecast of its own
-        body = view("note", str(error)) if panel else GONE
+        body = view("note", str(error)) if model.results else GONE
     note = "The backtest is a chain of forecasts of held-out rows, each from the rows before it."
     return [Section("Forecast", note, body)], panel is not None
 
