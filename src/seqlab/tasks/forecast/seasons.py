@@ -8,6 +8,7 @@ MAX_CYCLE = 800  # periods, where there is no calendar
 SAMPLED_SERIES, SAMPLED_PERIODS = 200, 20_000
 MEMORIES = np.array([0.5, 0.72, 0.92])  # the weight of a cycle, beside the one after it
 SHRINKAGE = 0.7  # of James and Stein's, whose noise would include a season's slow change
+MIN_F = 1.5  # the ratio of variances below which a short season is dropped
 LONG = 30  # periods, beyond which a cycle is mostly smooth
 PEAK = 2.5  # standard errors
 
@@ -47,7 +48,12 @@ def profile(values: np.ndarray, season: int, is_relative: bool) -> np.ndarray:
     trend = _trend(values, season)
     rest = values / np.maximum(trend, values.min() / 2) - 1 if is_relative else values - trend
     if season <= LONG:
-        return _shrunk(*_by_phase(rest, season))
+        # A random walk's wanderings also look like a cycle, so the evidence is whitened.
+        means = _by_phase(rest, season)[0]
+        left = rest - means[np.arange(len(rest)) % season]
+        likeness = np.clip(left[1:] @ left[:-1] / (left @ left + 1e-300), 0, 1)
+        white, noise = _by_phase(rest - likeness * np.append(rest[0], rest[:-1]), season)
+        return means * max(0, 1 - (MIN_F * noise.mean() / (white.var(ddof=1) + 1e-300)) ** 2)
     width = season // 12 | 1
     padded = np.pad(rest, width // 2, mode="reflect")
     smooth = np.median(np.lib.stride_tricks.sliding_window_view(padded, width), 1)
