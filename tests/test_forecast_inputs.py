@@ -49,6 +49,19 @@ def test_the_network_alone_learns_an_input():
     assert error(model.forecast(), truth.tail(14)) < 6
 
 
+def test_an_input_may_raise_one_series_and_lower_another():
+    truth, table = promoted(414)
+    shift = 40 - 40 * truth["promo"]
+    both = pd.concat(
+        [table.assign(shop="ours"), table.assign(shop="rival", sales=table["sales"] + shift)]
+    )
+    made = seqlab.train(both, model="mlp", **QUICK | {"steps": 200}).forecast()
+    assert (
+        error(made[:14], truth.tail(14)) < 6
+        and error(made[14:], truth.assign(sales=truth["sales"] + shift).tail(14)) < 6
+    )
+
+
 def test_a_useless_input_is_not_credited():
     table = sales().assign(moon=np.random.default_rng(5).normal(size=600))
     assert "gain no more than chance" in seqlab.train(table, known="moon", **QUICK).verdict

@@ -25,7 +25,7 @@ CHECKS = 10  # times that the held-out loss is measured in a run; fewer in one o
 SAVE_EVERY = 60.0  # seconds; the most work that a kill can lose
 LOG_EVERY = 1.0
 REFIT_TOLERANCE = 0.02  # a refit starts from later weights if they score within this
-MIN_REFIT = 0.1  # of its planned steps
+MIN_REFIT = 0.5  # of its planned steps
 STILL_HOLDS = "still holds the old run"
 
 

@@ -355,7 +355,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
                 panel.values[is_new], panel.ends[is_new], self.meta.season
             )
             inputs[0, is_new] = input_scales(panel.known[is_new])[0]
-            inputs[1, is_new] = np.median(self.tables["input_scales"][1].numpy(), 0)
+            inputs[1, is_new] = np.median(self.tables["input_scales"][1].abs().numpy(), 0)
         ticks = panel.ticks_with(self.meta.horizon)
         days = day_inputs(self.options.holidays, self.meta.days, panel.calendar, ticks)
         return Series(panel, Scales(*scales), inputs, days, self.reach)

@@ -17,7 +17,7 @@ from seqlab.tasks.forecast.features import Layout
 from seqlab.tasks.forecast.options import NONE, ForecastOptions
 from seqlab.tasks.forecast.outlook import lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Panel
-from seqlab.tasks.forecast.scales import Scales, input_scales
+from seqlab.tasks.forecast.scales import Scales, input_scales, orientations
 from seqlab.tasks.forecast.smoothing import MIN_VALUES, Smoothed, turns
 from seqlab.tasks.forecast.windows import Origins, OriginSampler, Reach, Series
 from seqlab.tasks.setup import Setup
@@ -28,7 +28,7 @@ MAX_BACKTESTED_VALUES = 4_000_000
 LENGTHS, SMOOTHING_SHARES = (150, 500), (0.45, 0.12)
 """The most of the budget that ETS and Theta get. They add little where series are long."""
 BACKTEST_SHARE = 0.2  # of that
-MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS = 8, 500  # series
+MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS = 30, 500  # series
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +71,10 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
     days = [*holiday_names(options.holidays, panel.calendar, ticks), *month_days]
     layout = recipe.layout(panel, horizon, season, seasons, len(days))
     scales, known_scales = Scales.of(panel.values, bounds[0], season), input_scales(panel.known)
+    if panel.known_names:
+        known_scales[1] *= orientations(
+            panel.values, panel.known, bounds[0], min(season, longest // 2)
+        )
     special = day_inputs(options.holidays, days, panel.calendar, ticks)
     series = Series(
         panel, scales, known_scales, special, Reach(layout.lookback(context), context, horizon)

@@ -7,6 +7,7 @@ import pandas as pd
 
 FARTHEST = 1e7  # scaled; further would overflow when squared and summed in fp32
 MAX_LEVEL = 1000  # scaled; a higher one would leave fp32 too few digits for the changes
+CLEARLY = 4  # standard errors
 YOUNG = 6, 24  # values
 VALUES_AT_ONCE = 2_000_000
 INTERMITTENT = 0.25  # the share of zeros from which the median says too little about the total
@@ -93,3 +94,16 @@ def input_scales(known: np.ndarray) -> np.ndarray:
     spreads = pd.DataFrame(spread.reshape(len(known), -1)).where(lambda table: table > 1e-9)
     spreads = spreads.fillna(spreads.median()).fillna(1)
     return np.stack([centre.reshape(len(known), -1), spreads.to_numpy()])
+
+
+def orientations(values: np.ndarray, known: np.ndarray, ends: np.ndarray, lag: int) -> np.ndarray:
+    """(series, inputs): -1 where an input clearly moves a series the other way than it moves most,
+    before `ends`. Turned over there, it means the same in all, which one network can learn."""
+    is_early = np.arange(lag, values.shape[1]) < ends[:, None]
+    changes = np.where(is_early, values[:, lag:] - values[:, :-lag], np.nan)
+    agreements = np.zeros((len(values), known.shape[2]))
+    for i in range(known.shape[2]):
+        inputs = known[:, : values.shape[1], i]
+        signs = np.nan_to_num(np.sign(changes * (inputs[:, lag:] - inputs[:, :-lag])))
+        agreements[:, i] = signs.sum(1) / np.sqrt(1 + np.abs(signs).sum(1))  # a sign test's z
+    return np.where(agreements * np.where(agreements.sum(0) < 0, -1, 1) < -CLEARLY, -1, 1)

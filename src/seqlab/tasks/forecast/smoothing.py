@@ -24,8 +24,9 @@ MAX_GROWTH = 1.5  # in logarithms
 TEMPERATURE = 6  # of the weights; Akaike's 2 is surer of a trend than the future bears out
 TOLERANCE = 1e11  # L-BFGS's `factr`: it stops at a gain of about 1e-5, in two thirds of the time
 MIN_VALUES, MAX_VALUES, MAX_CYCLES = 4, 500, 8
+ROUNDS, SPIKE = 3, 3  # and mean residuals
 MIN_CYCLES = 1.2
-MAX_REFITS, FEW_SERIES = 8, 20
+MAX_REFITS, MAX_FITS = 8, 32  # over one span: of a series, and of all where they are few
 MIN_FACTOR = 0.15  # of a season that multiplies; a smaller one would magnify the noise too much
 Z = 1.2816  # standard deviations that hold 80% of a normal distribution
 
@@ -82,7 +83,7 @@ def _forecast(series: Series, origins: Origins, seasons: Sequence[int], blind: b
     inputs = np.hstack([series.known[row], series.days])[:, : 0 if blind else None]
     penalties = [series.known.shape[2]] * series.known.shape[2] + [1] * series.days.shape[1]
     made = np.full((len(SMOOTHERS) + 1, len(times), series.horizon), np.nan, np.float32)
-    refits = MAX_REFITS if len(series.filled) <= FEW_SERIES else 1
+    refits = int(np.clip(MAX_FITS // len(series.filled), 1, MAX_REFITS))
     period = max(series.horizon // 2, 1 + (times[-1] - times[0]) // refits)
     blocks = (times - times[0]) // period
     length = max(MAX_VALUES, MAX_CYCLES * max(seasons, default=1))
@@ -117,7 +118,7 @@ def _adjusted_forecast(
     if inputs.shape[1]:
         lag = seasons[0] if seasons and count >= 4 * seasons[0] else 1
         x, y = inputs[lag:count] - inputs[: count - lag], values[lag:count] - values[: count - lag]
-        effects = inputs @ np.linalg.solve(x.T @ x + np.diag(penalties), x.T @ (y - y.mean()))
+        effects = inputs @ _coefficients(x, y - y.mean(), penalties)
     adjusted = values - effects[: len(values)]
     for season in seasons + seasons[:-1]:  # a longer cycle puts back some of the shorter ones
         past = adjusted[:count]
@@ -134,6 +135,16 @@ def _adjusted_forecast(
     # A season's shape was fitted to the same values, which hides some of their noise.
     variance = variance * count / max(count / 4, count - sum(seasons))
     return np.concatenate([middles, [Z * variance**0.5 * factors[ahead]]])
+
+
+def _coefficients(x: np.ndarray, y: np.ndarray, penalties: Sequence[float]) -> np.ndarray:
+    """Ridge regression, made robust to spikes by fitting again with the residuals cut short."""
+    solver, target = np.linalg.solve(x.T @ x + np.diag(penalties), x.T), y
+    for _ in range(ROUNDS):
+        fitted = x @ (solver @ target)
+        limit = SPIKE * np.abs(y - fitted).mean()
+        target = fitted + (y - fitted).clip(-limit, limit)
+    return solver @ target
 
 
 def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.ndarray, ...]:
