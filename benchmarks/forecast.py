@@ -25,17 +25,13 @@ def quick(seeds: range) -> None:
     etth1(96, 20, seeds)
 
 
-def minute(seeds: range) -> None:
-    etth1(96, 60, seeds)
-
-
 def horizons(seeds: range) -> None:
-    print(f"mean: {np.mean([etth1(horizon, 60, seeds) for horizon in (96, 192, 336, 720)]):.4f}")
+    print(f"mean: {np.mean([etth1(horizon, 20, seeds) for horizon in (96, 192, 336, 720)]):.4f}")
 
 
 def alone(seeds: range) -> None:
-    for model in ("lstm", "tcn"):
-        etth1(96, 60, seeds, "--model", model)
+    for model in ("mlp", "lstm"):
+        etth1(96, 20, seeds, "--model", model)
 
 
 def single(seeds: range) -> None:
@@ -60,7 +56,7 @@ def prices(seeds: range) -> None:
     run = trained(data, "--task", "forecast", "--target", "Close", "--time", 15)
     last = run["predictors"]["last value"]["mae"]
     print(f"Oracle: {run['predictor']}, MAE {run['mae']:.4f} against the last value's {last:.4f}")
-    print(f"claims skill: {run['beats_last_value']}")
+    print(f"claims skill: {run['has_skill']}")
 
 
 def million(seeds: range) -> None:
@@ -78,4 +74,4 @@ def million(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(quick, minute, horizons, alone, single, prices, million)
+    main(quick, horizons, alone, single, prices, million)

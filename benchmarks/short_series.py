@@ -1,7 +1,4 @@
-"""Rolling forecasts of many short series, on which the forecaster's choice of predictor is tuned.
-
-python benchmarks/short_series.py    (`pip install statsmodels`, for its data sets)
-"""
+"""Rolling forecasts of many short series, from statsmodels' data sets and seqlab's."""
 
 import tempfile
 from collections.abc import Iterator

@@ -1,6 +1,7 @@
 """Known inputs, holidays and days of the month."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,9 @@ def test_an_input_may_raise_one_series_and_lower_another():
 
 def test_a_useless_input_is_not_credited():
     table = sales().assign(moon=np.random.default_rng(5).normal(size=600))
-    assert "gain no more than chance" in seqlab.train(table, known="moon", **QUICK).verdict
+    assert re.search(
+        "gain nothing|may be chance", seqlab.train(table, known="moon", **QUICK).verdict
+    )
 
 
 def test_a_missing_future_value_is_named(cli, write):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import sales
 
 import seqlab
 from seqlab import SeqlabError
@@ -49,6 +50,13 @@ def test_a_column_in_another_letter_case_is_the_same_series(train, write):
     pd.testing.assert_frame_equal(model.forecast(upper), model.forecast(clean))
     assert model.evaluate(upper) == model.evaluate(clean)
     assert train(first, val=upper).evaluate() == train(first, val=clean).evaluate()
+
+
+def test_an_id_in_another_letter_case_is_the_same_series():
+    shops = pd.concat(sales(seed=i).assign(shop=name) for i, name in enumerate(["York", "Hull"]))
+    model = seqlab.train(shops[shops.index < 500], task="forecast", steps=1, quiet=True)
+    upper = shops.assign(shop=shops["shop"].str.upper())
+    assert model.evaluate(upper)["mase"] == model.evaluate(shops)["mase"]
 
 
 @pytest.mark.parametrize("flags", [{}, {"decimal": "comma", "date_order": "dmy"}], ids=str)

@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
+from seqlab.tasks.forecast.unseen import Unseen
 from seqlab.tasks.generate.verdict import copied_characters
 
 NASTY = "<script>alert(1)</script><b>体育"
@@ -126,7 +127,7 @@ def test_what_the_views_show_is_true(writer, judge, prophet, write):
     marks = copied_characters(["ab", f"é{known}!"], [["x"], [f"。{known}?"]])
     assert [mark.tolist() for mark in marks] == [[False] * 2, [False, *[True] * len(known), False]]
 
-    replayed, fitted = prophet.replay(prophet.data, np.array([0]), 600)[0], 510
+    replayed, fitted = Unseen(prophet, prophet.data).replay(np.array([0]), 600)[0], 510
     assert np.isnan(replayed[:fitted]).all()
     assert np.abs(replayed - prophet.data.values[0])[fitted:].mean() < 1.5
 

@@ -11,22 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqlab.tasks.forecast import intervals
 from seqlab.tasks.forecast.baseline import LAST, LINEAR, MEAN, NAIVE
+from seqlab.tasks.forecast.intervals import LEVELS
 from seqlab.tasks.forecast.predictors import NETWORK, Forecasts
 from seqlab.tasks.forecast.smoothing import ETS, SMOOTHERS, THETA
 from seqlab.tasks.forecast.windows import Origins
 
 BLEND = "blend"
-LEVEL = 80
-LEVELS = np.linspace(0, 1, 201)
 PRIOR = {LAST: 0.02, MEAN: 0.02, NAIVE: 0.03, ETS: 0.4, THETA: 0.5}
-TRUST, TRUSTED_WINDOWS = (0.05, 3.0), 4000
+TRUST, TRUSTED_WINDOWS = (0.05, 2.0), 4000
 """The network's prior weight with no windows to learn from and with many; and the midpoint."""
 REFIT_GAIN, REFIT_NARROWING = 1.25, 0.95
 """To its weight and the intervals: they are judged before it has learned from the newest rows."""
 PRIOR_HORIZONS = 6.0  # what the prior weights count for, in independent forecasts
-PRIOR_FACTOR = 1.1  # widths that were fitted to the past are too narrow for the future
-PRIOR_ERRORS = 8.0  # what the prior interval counts for, in independent errors
 MAX_FITTED = 60_000  # values
 NEGLIGIBLE = 0.01  # of the weight
 HOPELESS = 2.0  # times the best loss, from which a simple predictor gets none
@@ -85,7 +83,7 @@ def average(parts: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np
 
 
 def unfitted(network: str) -> Blend:
-    factors = _prior_factors().tolist()
+    factors = intervals.prior_factors().tolist()
     return Blend(network, {network: 1}, {network: 1}, {network: factors, LAST: factors})
 
 
@@ -108,7 +106,11 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
     rivals = [n for n in made.middles if n != network and not np.isnan(made.middles[n]).any()]
     baseline = min(rivals, key=lambda rival: _loss(made.middles[rival], evidence))
     middles = {name: average(made.middles, weights), baseline: made.middles[baseline]}
-    factors = {n: _factors(middle, widths, evidence).tolist() for n, middle in middles.items()}
+    horizons = independent_horizons(evidence.origins, widths.shape[2])
+    factors = {
+        n: intervals.factors(evidence.future - middle, widths, horizons).tolist()
+        for n, middle in middles.items()
+    }
     return Blend(name, weights, width_weights, factors, baseline)
 
 
@@ -127,7 +129,7 @@ def _loss(middle: np.ndarray, evidence: Evidence) -> float:
 
 
 def _weights(evidence: Evidence, prior: Mapping[str, float]) -> dict[str, float]:
-    """Minimise horizons × log(loss) + KL(weights ‖ prior), by exponentiated gradient."""
+    """Minimise horizons × log(loss) + KL(weights ‖ prior)."""
     names = [name for name, middle in evidence.made.middles.items() if not np.isnan(middle).all()]
     losses = {name: _loss(evidence.made.middles[name], evidence) for name in names}
     hopeless = HOPELESS * min(losses.values())
@@ -163,32 +165,3 @@ def _weights(evidence: Evidence, prior: Mapping[str, float]) -> dict[str, float]
         n: float(w) for n, w in zip(names, weights, strict=True) if w > NEGLIGIBLE or n == NETWORK
     }
     return {name: weight / sum(kept.values()) for name, weight in kept.items()}
-
-
-def _factors(middle: np.ndarray, widths: np.ndarray, evidence: Evidence) -> np.ndarray:
-    """Conformal: the quantiles of the errors, in widths. A tail that has few errors in it takes its
-    shape from the prior."""
-    errors = evidence.future - middle
-    errors = errors / (np.where(errors < 0, *widths) + 1e-6)
-    horizon, prior = errors.shape[1], _prior_factors()
-    likeness = np.nansum(errors[:, 1:].clip(-3, 3) * errors[:, :-1].clip(-3, 3)) / (
-        np.nansum(errors[:, 1:].clip(-3, 3) ** 2) + 1e-12
-    )
-    per_horizon = max(1, horizon * (1 - likeness) / (1 + abs(likeness)))
-    count = independent_horizons(evidence.origins, horizon) * per_horizon
-    sizes = np.abs(errors[~np.isnan(errors)])
-    seen = np.quantile(sizes[:: 1 + len(sizes) // (5 * MAX_FITTED)], LEVELS)
-    ratios = np.log((seen[1:-1] / prior[1:-1]).clip(0.02, 1e4))
-    overall = np.interp(LEVEL / 100, LEVELS[1:-1], ratios)
-    in_tail = count * np.minimum(LEVELS, 1 - LEVELS)[1:-1]
-    logs = overall * count / (count + PRIOR_ERRORS) + (ratios - overall) * in_tail / (
-        in_tail + PRIOR_ERRORS
-    )
-    return np.maximum.accumulate(prior * np.exp(np.pad(logs, 1, "edge")))
-
-
-def _prior_factors() -> np.ndarray:
-    """Student's t with four degrees of freedom, whose quantiles have a closed form (Shaw 2006)."""
-    alpha = 1 - LEVELS.clip(max=0.999) ** 2
-    t = 2 * np.sqrt((np.cos(np.arccos(alpha**0.5) / 3) / alpha**0.5 - 1).clip(min=0))
-    return PRIOR_FACTOR * t / np.interp(LEVEL / 100, LEVELS, t)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqlab.tasks.forecast.baseline import LAST, MEAN
-from seqlab.tasks.forecast.blend import LEVEL, Blend, independent_horizons
+from seqlab.tasks.forecast.blend import Blend, independent_horizons
+from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.predictors import Forecasts
 from seqlab.tasks.forecast.smoothing import SMOOTHERS
 from seqlab.tasks.forecast.windows import Origins, Series

@@ -2,11 +2,10 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,11 +20,13 @@ from seqlab.run.folder import OUTLOOK
 from seqlab.run.manifest import from_json, to_json
 from seqlab.tasks.forecast import blend, metrics, verdict
 from seqlab.tasks.forecast.baseline import LAST, LINEAR, NAIVE
-from seqlab.tasks.forecast.blend import LEVEL, Blend
+from seqlab.tasks.forecast.blend import Blend
 from seqlab.tasks.forecast.calendar import Calendar
 from seqlab.tasks.forecast.data import read_later
 from seqlab.tasks.forecast.days import day_inputs
 from seqlab.tasks.forecast.features import Layout
+from seqlab.tasks.forecast.graph import graph
+from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.legacy import PointForecaster, Widths
 from seqlab.tasks.forecast.network import QuantileForecaster
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
@@ -33,11 +34,11 @@ from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Forecasts, Predictors
 from seqlab.tasks.forecast.recipe import BEST
 from seqlab.tasks.forecast.scales import Scales, input_scales
-from seqlab.tasks.forecast.smoothing import MIN_VALUES, Smoothed, turns
+from seqlab.tasks.forecast.smoothing import Smoothed, turns
+from seqlab.tasks.forecast.unseen import SeriesSplit, Unseen
 from seqlab.tasks.forecast.windows import Origins, Reach, Series
 from seqlab.tasks.model import Evaluation, Graph, Model, Scores
 
-SCORED_AT_ONCE = 2_000_000  # values
 MAX_NEW_SMOOTHED = 1000  # series of a later file
 
 
@@ -69,13 +70,6 @@ class Choices:
     """How many series ETS and Theta were backtested on, and how many they forecast."""
     note: str | None = None
     """Why the run has no forecast of its own, or which series that leaves out."""
-
-
-class SeriesSplit(NamedTuple):
-    series: Series
-    origins: Origins
-    batches: Iterable[metrics.Batch]
-    blend: Blend
 
 
 class Forecaster(Model[Meta, SeriesSplit]):
@@ -129,30 +123,11 @@ class Forecaster(Model[Meta, SeriesSplit]):
             ctx.note(f"With only {len(panel)} periods, the forecast cannot follow the season.")
         series = self.series(panel)
         origins = series.newest(np.flatnonzero(~panel.has_ended(horizon)))
-        smoothed = self._smoothed_series(panel, self.choices.smoothed, self.choices.final)
-        made = self._forecasts(series, origins, smoothed, is_final=True)
+        smoothed = self.smoothed_series(
+            panel, self.choices.smoothed if self.choices.final.smooths else 0
+        )
+        made = self.predict(series, origins, smoothed, is_final=True)
         return Outlook.of(series, origins, made, self.choices.final)
-
-    def replay(self, panel: Panel, rows: np.ndarray, periods: int) -> np.ndarray:
-        """(rows, all periods): forecasts laid end to end over each series' last `periods`, each
-        made with only the values before it. They are NaN where the model was fitted."""
-        (starts, ends, is_final), horizon = self._unseen(panel), self.meta.horizon
-        chosen = self.choices.final if is_final else self.choices.scored
-        smoothed = np.isin(rows, self._smoothed_series(panel, self.choices.smoothed, chosen))
-        starts = np.maximum(starts, panel.ends - periods)[rows]
-        series = self.series(panel.take(rows))
-        origins = series.origins(starts, ends[rows] + horizon - 1, MIN_VALUES, only_whole=True)
-        origins = origins.take((origins.times - starts[origins.series]) % horizon == 0)
-        replayed = np.full((len(rows), len(panel) + horizon), np.nan)
-        if origins.size:
-            middle = chosen.middle(
-                self._forecasts(series, origins, np.flatnonzero(smoothed), is_final)
-            )
-            values = np.maximum(
-                series.scales.take(origins.series).back(middle), series.floors(origins)[:, None]
-            )
-            replayed[origins.series[:, None], origins.times[:, None] + np.arange(horizon)] = values
-        return replayed[:, : len(panel)]
 
     @property
     def predictor(self) -> str:
@@ -182,7 +157,8 @@ class Forecaster(Model[Meta, SeriesSplit]):
     @cached_property
     def choices(self) -> Choices:
         if not (saved := self._kept("choices")[1]):
-            return Choices(*[blend.unfitted(self._network_name)] * 2)  # type: ignore[arg-type]
+            alone = blend.unfitted(self._network_name)
+            return Choices(alone, alone)
         with self.run.reading(OUTLOOK):
             return from_json(saved, Choices)
 
@@ -216,7 +192,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
     def _network_name(self) -> str:
         return NETWORK if LINEAR in self._matrices else LINEAR
 
-    def _forecasts(
+    def predict(
         self,
         series: Series,
         origins: Origins,
@@ -229,16 +205,13 @@ class Forecaster(Model[Meta, SeriesSplit]):
         made = Smoothed(series, origins, self.tables["seasons"].tolist(), blind).add(rows)
         return self.predictors(is_final)(series, origins, made, blind)
 
-    def _smoothed_series(
-        self, panel: Panel, count: int, used_by: Blend | None = None
-    ) -> np.ndarray:
+    def smoothed_series(self, panel: Panel, count: int) -> np.ndarray:
         """The first `count` of the training series in turn; or, if that is all, new ones too."""
-        if not count or (used_by and not used_by.smooths):
+        if not count:
             return np.zeros(0, int)
         if count == len(self.meta.names):
             return turns(len(panel.names))[: max(count, MAX_NEW_SMOOTHED)]
-        chosen = np.array(self.meta.names, object)[turns(len(self.meta.names))[:count]]
-        return np.flatnonzero(pd.Index(panel.names).isin(chosen))
+        return np.flatnonzero(np.isin(self.places(panel), turns(len(self.meta.names))[:count]))
 
     def build(self) -> nn.Module:
         meta = self.meta
@@ -253,37 +226,11 @@ class Forecaster(Model[Meta, SeriesSplit]):
     ) -> SeriesSplit:
         """Every window after the rows that the model was fitted and chosen on."""
         panel = self.read(sources, ctx) if sources else self._training_data()
-        series, (starts, ends, is_final) = self.series(panel), self._unseen(panel)
-        origins = series.origins(starts, ends, MIN_VALUES)
-        if not origins.size:
-            raise SeqlabError(
-                "There is nothing to score: that needs the run's series, after the rows "
-                "it was fitted on."
-            )
-        choices = self.choices
-        count = max(choices.backtested, choices.smoothed if is_final else 0)
-        smoothed, has_inputs = (
-            self._smoothed_series(panel, count),
-            self.meta.known or self.meta.days,
-        )
-
-        def batches() -> Iterator[metrics.Batch]:
-            for part in origins.chunks(max(1, SCORED_AT_ONCE // series.horizon)):
-                blind = (
-                    self._forecasts(series, part, smoothed, is_final, blind=True)
-                    if has_inputs
-                    else None
-                )
-                yield part, self._forecasts(series, part, smoothed, is_final), blind
-
-        return SeriesSplit(
-            series, origins, batches(), choices.final if is_final else choices.scored
-        )
+        return Unseen(self, panel).split()
 
     def score(self, split: SeriesSplit) -> Evaluation:
-        return Evaluation(
-            metrics.scores(metrics.backtest(*split), split.blend, split.series.panel.names)
-        )
+        backtest = metrics.backtest(*split)
+        return Evaluation(metrics.scores(backtest, split.blend, split.series.panel.names))
 
     def figures(self, scores: Scores) -> list[str]:
         """Several series may have different units, which must not be averaged."""
@@ -299,30 +246,13 @@ class Forecaster(Model[Meta, SeriesSplit]):
         return None if format == "onnx" else super().export_obstacle(format)
 
     def graph(self) -> Graph:
-        from seqlab.tasks.forecast.graph import graph
-
         return graph(self)
 
-    def _unseen(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Where each series' periods to score start and end, and whether the final model has seen
-        none of them. It is used if the panel has any such periods."""
-        if panel.fingerprint == self.manifest.fingerprint:
-            _, starts, ends = self.tables["bounds"].numpy()
-            return starts, ends, False
-        places = self._places(panel)
-        lengths, is_final = panel.ends - panel.starts, True
-        starts = panel.starts + np.minimum(self.plan.shape.context, lengths // 2)
-        if self.meta.columns["date"]:
-            scored, final = np.searchsorted(
-                panel.ticks, self.tables["fitted_until"].numpy()[:, places], "right"
-            )
-            is_final = bool((final < panel.ends)[places >= 0].any()) and bool(self.results)
-            starts = np.maximum(starts, final if is_final else scored)
-        return np.where(places < 0, panel.ends, starts), panel.ends, is_final
-
-    def _places(self, panel: Panel) -> np.ndarray:
+    def places(self, panel: Panel) -> np.ndarray:
         """Of its series among those of the training data; -1 for a new one."""
-        return pd.Index(self.meta.names).get_indexer(panel.names)
+        folded = {name.casefold(): i for i, name in enumerate(self.meta.names)}
+        exact = {name: i for i, name in enumerate(self.meta.names)}
+        return np.array([exact.get(name, folded.get(name.casefold(), -1)) for name in panel.names])
 
     def read(self, sources: tuple[Source, ...], ctx: ReadContext) -> Panel:
         found = self.meta.columns, self.meta.calendar, self.conventions
@@ -348,7 +278,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
 
     def series(self, panel: Panel) -> Series:
         """On the scales of the training data; a new series is on its own."""
-        places = self._places(panel)
+        places = self.places(panel)
         scales, inputs = (self.tables[key].numpy()[:, places] for key in ("scales", "input_scales"))
         if (is_new := places < 0).any():
             scales[:, is_new] = Scales.of(

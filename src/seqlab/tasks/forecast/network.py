@@ -42,7 +42,7 @@ OUTPUTS = (NEAR + FAR, 3, LEVELS + 2, SLOPES, 2)
 AGEING = 0.3  # what each season of age takes from a logit, before any training
 # A path that could learn examples by heart is scaled down, so that it learns last.
 WINDOW_SHARE, OFFSET_SHARE, READOUT_SHARE, TERM_SHARE = 0.15, 0.3, 0.1, 0.5
-LIKENESS, EFFECT = 3.0, 20.0  # and these, of a few weights each, are scaled up
+LIKENESS, EFFECT = 3.0, 5.0  # and these, of a few weights each, are scaled up
 
 
 class ResidualMLP(Backbone):
@@ -129,10 +129,8 @@ class QuantileForecaster(nn.Module):
         self.register_buffer("distances", layout.distances(), persistent=False)
         self.by_step = nn.Parameter(torch.zeros(layout.horizon, sum(OUTPUTS)))
         if layout.inputs:
-            self.known_effects, self.known_likeness = (
-                _zero(layout.inputs, 1),
-                _zero(layout.inputs, 1),
-            )
+            self.known_effects = _zero(layout.inputs, 2)
+            self.known_likeness = _zero(layout.inputs, 1)
         self.body = None if shape.model == LINEAR else Body(shape)
         self.readout = _zero(self.body.width if self.body else shape.context, layout.horizon)
         if self.body:
@@ -164,8 +162,10 @@ class QuantileForecaster(nn.Module):
             # With no season, a weight for each step would only fit the noise in the trends.
             offset = (READOUT_SHARE if season > 1 else 0) * self.readout(summary).gather(1, steps)
         logits, of_season, of_levels, of_slopes, widths = out.split(OUTPUTS, 2)
+        offset = OFFSET_SHARE * scale * offset
         if inputs:  # a day with a promotion can look to the earlier ones that had one
-            offset = offset + EFFECT * self.known_effects(inputs.unusual)[..., 0]
+            fixed, relative = self.known_effects(inputs.unusual).unbind(2)
+            offset = offset + EFFECT * (fixed + scale * relative)
             logits = logits + F.pad(LIKENESS * self.known_likeness(inputs.unlike)[..., 0], (0, FAR))
 
         ages = torch.arange(NEAR + FAR, device=past.device) * (AGEING if season > 1 else 2.0)
@@ -174,7 +174,7 @@ class QuantileForecaster(nn.Module):
         whole = usual + level.clamp(-3 * scale, 3 * scale)  # for effects that multiply
         levels = torch.cat([TERM_SHARE * window.levels, OFFSET_SHARE * scale, noise], 1)
         seasons_ahead = 1 + steps // season
-        middle = level + usual + OFFSET_SHARE * scale * offset
+        middle = level + usual + offset
         middle = middle + (of_season * torch.stack([usual, then - usual, whole], 2)).sum(2)
         middle = middle + (of_levels * levels[:, None]).sum(2)
         middle = middle + (of_slopes * window.slopes[:, None]).sum(2) * TERM_SHARE * seasons_ahead

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from seqlab.console import shorten
-from seqlab.tasks.forecast.blend import LEVELS, Blend
+from seqlab.tasks.forecast.blend import Blend
 from seqlab.tasks.forecast.calendar import Calendar
+from seqlab.tasks.forecast.intervals import LEVELS
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.predictors import Forecasts
 from seqlab.tasks.forecast.scales import Scales

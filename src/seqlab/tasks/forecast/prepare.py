@@ -53,99 +53,94 @@ class CutSeries(Prepared[Panel]):
 
 def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
     """Whatever is scored comes from the training rows alone."""
-    options, is_linear = setup.options, recipe.backbone(setup.settings) == LINEAR
+    options = setup.options
     horizon, bounds = recipe.horizon_and_split(panel, options)
     if panel.future_rows.any() and (lacking := lacking_inputs(panel, horizon)):
         raise SeqlabError(lacking)
     season, seasons = recipe.seasons(panel, options, bounds[0], horizon)
-    longest = int((bounds[0] - panel.starts).max())
-    if (
-        (context := setup.settings.context or recipe.window(longest, horizon, season)) > longest
-        and setup.settings.context
-        and not setup.base
-    ):
-        raise SeqlabError(f"--context {context} is more than the {longest} periods to train on.")
+    longest, given = int((bounds[0] - panel.starts).max()), setup.settings.context
+    if given and given > longest and not setup.base:
+        raise SeqlabError(f"--context {given} is more than the {longest} periods to train on.")
+    context, ticks = given or recipe.window(longest, horizon, season), panel.ticks_with(horizon)
 
-    ticks = panel.ticks_with(horizon)
     month_days = [] if options.known == (NONE,) else month_day_names(panel, bounds[0])
     days = [*holiday_names(options.holidays, panel.calendar, ticks), *month_days]
     layout = recipe.layout(panel, horizon, season, seasons, len(days))
     scales, known_scales = Scales.of(panel.values, bounds[0], season), input_scales(panel.known)
     if panel.known_names:
-        known_scales[1] *= orientations(
-            panel.values, panel.known, bounds[0], min(season, longest // 2)
-        )
+        lag = min(season, longest // 2)
+        known_scales[1] *= orientations(panel.values, panel.known, bounds[0], lag)
     special = day_inputs(options.holidays, days, panel.calendar, ticks)
-    series = Series(
-        panel, scales, known_scales, special, Reach(layout.lookback(context), context, horizon)
-    )
+    reach = Reach(layout.lookback(context), context, horizon)
+    series = Series(panel, scales, known_scales, special, reach)
 
-    train = OriginSampler(series, bounds[0], season, max(seasons, default=1))
-    everything = (
-        train
-        if options.split
-        else OriginSampler(series, panel.ends, season, max(seasons, default=1))
-    )
-    val, test = (series.origins(bounds[i], bounds[i + 1], MIN_VALUES) for i in (0, 1))
-    if not all(part.size for part in (train, val, test)):
+    train = everything = OriginSampler(series, bounds[0], season, max(seasons, default=1))
+    if not options.split:
+        everything = OriginSampler(series, panel.ends, season, max(seasons, default=1))
+    val, all_tests = (series.origins(bounds[i], bounds[i + 1], MIN_VALUES) for i in (0, 1))
+    if not all(part.size for part in (train, val, all_tests)):
         raise SeqlabError("No series has values to train on, to validate on and to test on.")
-    window_seconds = 1 / COST.backtested_windows + horizon / COST.backtested_values
-    affordable = min(
-        setup.allowance * setup.speed / window_seconds, MAX_BACKTESTED_VALUES / 2 / horizon
-    )
-    probe, all_tests = val.spread(np.clip(affordable / 8, MIN_BACKTESTED, MAX_PROBED)), test.size
-    val, test = (
-        part.spread(max(MIN_BACKTESTED, share * affordable))
-        for part, share in ((val, 0.5), (test, 2))
-    )
+    probe, val, test = _affordable(val, all_tests, horizon, setup)
 
-    matrices = {LAST: baseline.naive(1, horizon)} | (
-        {NAIVE: baseline.naive(season, horizon)} if season > 1 else {}
-    )
-    tables = {f"matrix.{name}": matrix for name, matrix in matrices.items()}
-    if not is_linear:  # or the network itself is the linear model
-        rng, count = np.random.default_rng(0), baseline.affordable_windows(series)
-        ridges = baseline.ridge(series, train.draw(rng, min(count, 20 * train.size)), RIDGES)
-        best = int(np.argmin([baseline.error(matrix, series, probe) for matrix in ridges]))
-        tables[f"matrix.{LINEAR}"] = ridges[best]
-        if not options.split:
-            [tables["refitted"]] = baseline.ridge(
-                series, everything.draw(rng, min(count, 20 * everything.size)), [RIDGES[best]]
-            )
-    last_fitted = ticks[np.stack([bounds[1], bounds[1] if options.split else bounds[2]]) - 1]
+    tables = {f"matrix.{LAST}": baseline.naive(1, horizon)}
+    if season > 1:
+        tables[f"matrix.{NAIVE}"] = baseline.naive(season, horizon)
+    if recipe.backbone(setup.settings) != LINEAR:  # or the network itself is the linear model
+        tables |= _ridges(series, train, everything, probe)
+    fitted_until = ticks[np.stack([bounds[1], bounds[1] if options.split else bounds[2]]) - 1]
     arrays = {
-        "scales": np.stack(scales),
-        "input_scales": known_scales,
-        "bounds": bounds,
-        "fitted_until": last_fitted,
-        "seasons": np.array(seasons, int),
-    }
+        "scales": np.stack(scales), "input_scales": known_scales, "bounds": bounds,
+        "fitted_until": fitted_until, "seasons": np.array(seasons, int),
+    }  # fmt: skip
     tables |= {name: torch.tensor(array) for name, array in arrays.items()}
 
     backtests = [Smoothed(series, origins, seasons) for origins in (val, test)]
-    blind = Smoothed(series, test, seasons, blind=True) if layout.inputs else None
+    backtests += [Smoothed(series, test, seasons, blind=True)] if layout.inputs else []
     newest = Smoothed(series, series.newest(np.flatnonzero(~panel.has_ended(horizon))), seasons)
-    forecasts = setup.settings.model in (None, recipe.BEST)
-    smoothed = _smooth(
-        [*backtests, *filter(None, [blind])],
-        newest if forecasts else None,
-        setup,
-    )
+    blends = setup.settings.model in (None, recipe.BEST)
+    smoothed = _smooth(backtests, newest if blends else None, setup)
 
-    sizes = np.diff(bounds[:, np.argmax(bounds[0] - panel.starts)])
-    named = " and ".join(map(str, seasons)) or "none"
+    to_choose, held_out = np.diff(bounds[:, np.argmax(bounds[0] - panel.starts)])
     notes = [
-        f"Horizon {horizon}; season {named}. In time order: {longest:,} periods to train on, "
-        f"{sizes[0]:,} to choose with, {sizes[1]:,} held out.",
+        f"Horizon {horizon}; season {' and '.join(map(str, seasons)) or 'none'}. In time order: "
+        f"{longest:,} periods to train on, {to_choose:,} to choose with, {held_out:,} held out.",
         f"Known inputs, since they stand out: {', '.join(month_days)}." if month_days else None,
         left_out(panel, horizon),
     ]
     return CutSeries(
         data=panel, tables=tables, notes=tuple(filter(None, notes)), series=series, layout=layout,
         days=days, bounds=bounds, train=train, everything=everything, probe=probe,
-        val=backtests[0], test=backtests[1], test_share=test.size / all_tests, blind_test=blind,
-        newest=newest, smoothed=smoothed,
+        val=backtests[0], test=backtests[1], test_share=test.size / all_tests.size,
+        blind_test=backtests[2] if layout.inputs else None, newest=newest, smoothed=smoothed,
     )  # fmt: skip
+
+
+def _affordable(
+    val: Origins, test: Origins, horizon: int, setup: Setup[ForecastOptions]
+) -> tuple[Origins, Origins, Origins]:
+    """As many as there is time for: to check on while training, to blend on, and to score."""
+    window_seconds = 1 / COST.backtested_windows + horizon / COST.backtested_values
+    count = min(setup.allowance * setup.speed / window_seconds, MAX_BACKTESTED_VALUES / 2 / horizon)
+    return (
+        val.spread(np.clip(count / 8, MIN_BACKTESTED, MAX_PROBED)),
+        val.spread(max(MIN_BACKTESTED, count / 2)),
+        test.spread(max(MIN_BACKTESTED, 2 * count)),
+    )
+
+
+def _ridges(
+    series: Series, train: OriginSampler, everything: OriginSampler, probe: Origins
+) -> dict[str, torch.Tensor]:
+    """The linear model that does best on the probe; and the same, fitted to every row."""
+    rng, count = np.random.default_rng(0), baseline.affordable_windows(series)
+
+    def fitted(sampler: OriginSampler, strengths: Sequence[float]) -> list[torch.Tensor]:
+        return baseline.ridge(series, sampler.draw(rng, min(count, 20 * sampler.size)), strengths)
+
+    matrices = fitted(train, RIDGES)
+    best = int(np.argmin([baseline.error(matrix, series, probe) for matrix in matrices]))
+    refitted = {} if everything is train else {"refitted": fitted(everything, [RIDGES[best]])[0]}
+    return {f"matrix.{LINEAR}": matrices[best]} | refitted
 
 
 def _smooth(

@@ -53,7 +53,7 @@ def profile(values: np.ndarray, season: int, is_relative: bool) -> np.ndarray:
         left = rest - means[np.arange(len(rest)) % season]
         likeness = np.clip(left[1:] @ left[:-1] / (left @ left + 1e-300), 0, 1)
         white, noise = _by_phase(rest - likeness * np.append(rest[0], rest[:-1]), season)
-        return means * max(0, 1 - (MIN_F * noise.mean() / (white.var(ddof=1) + 1e-300)) ** 2)
+        return means * (1 - min(1, MIN_F * noise.mean() / (white.var(ddof=1) + 1e-30)) ** 2)
     width = season // 12 | 1
     padded = np.pad(rest, width // 2, mode="reflect")
     smooth = np.median(np.lib.stride_tricks.sliding_window_view(padded, width), 1)
@@ -102,4 +102,4 @@ def _memory(values: np.ndarray, season: int) -> float:
 
 def _shrunk(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """James and Stein's estimate."""
-    return means * max(0, 1 - SHRINKAGE * variances.mean() / (means.var(ddof=1) + 1e-300))
+    return means * max(0, 1 - SHRINKAGE * variances.mean() / (means.var(ddof=1) + 1e-30))

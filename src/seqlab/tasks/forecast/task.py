@@ -1,15 +1,13 @@
 """Training a forecaster."""
 
-from typing import Any
-
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
-from seqlab.run.folder import OUTLOOK
 from seqlab.tasks.base import Task, Verdict
 from seqlab.tasks.forecast import blend, recipe
-from seqlab.tasks.forecast.blend import BLEND, LEVEL, Evidence
+from seqlab.tasks.forecast.blend import BLEND, Evidence
 from seqlab.tasks.forecast.data import read_all
-from seqlab.tasks.forecast.model import Choices, Forecaster, Meta, SeriesSplit
+from seqlab.tasks.forecast.intervals import LEVEL
+from seqlab.tasks.forecast.model import Choices, Forecaster, Meta
 from seqlab.tasks.forecast.network import LINEAR, MLP
 from seqlab.tasks.forecast.objective import QuantileObjective
 from seqlab.tasks.forecast.options import ForecastOptions
@@ -17,6 +15,7 @@ from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.prepare import CutSeries, prepare
 from seqlab.tasks.forecast.smoothing import SMOOTHERS, Smoothed
+from seqlab.tasks.forecast.unseen import SeriesSplit
 from seqlab.tasks.forecast.verdict import shares
 from seqlab.tasks.inherit import take_weights
 from seqlab.tasks.model import Evaluation
@@ -118,13 +117,10 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         rows = outlook.head(5).frame(LEVEL).head(5)
         return Verdict(lines, rows.to_string(index=False, float_format="{:.5g}".format))
 
-    def next_command(self, model: Any, run: str) -> str:
-        file = (
-            ""
-            if model.meta.known == () or (model.run.has(OUTLOOK) and model.saved_outlook)
-            else " FILE_WITH_FUTURE_ROWS"
-        )
-        return f"seqlab forecast {run}{file} --plot forecast.png"
+    def next_command(self, model: Forecaster, run: str) -> str:
+        """Without the future values of its known inputs, a run has no forecast of its own."""
+        lacks = model.meta.known and not model.saved_outlook
+        return f"seqlab forecast {run}{' FILE' if lacks else ''} --plot forecast.png"
 
 
 TASK = Forecast()

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from seqlab import console
 from seqlab.tasks.forecast.baseline import LAST, MEAN
-from seqlab.tasks.forecast.blend import BLEND, LEVEL
+from seqlab.tasks.forecast.blend import BLEND
+from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.metrics import FEW_SERIES
 from seqlab.tasks.forecast.predictors import NETWORK
 from seqlab.tasks.model import Scores
@@ -22,11 +23,10 @@ def backtest_lines(scores: Scores, horizon: int) -> list[str]:
     if blind := scores.get("without_inputs"):
         measure = scores["measure"]
         gain = 1 - scores[measure] / blind[measure] if blind[measure] else 0
-        outcome = (
-            f"cut the error by {gain:.0%}"
-            if blind["is_beaten"]
-            else "gain no more than chance would"
+        outcome = f"cut the error by {gain:.0%}" + (
+            "" if blind["is_beaten"] else ", which may be chance"
         )
+        outcome = outcome if gain >= 0.005 else "gain nothing"
         lines.append(
             f"The known inputs {outcome}: {measure.upper()} {blind[measure]:.3f} without them."
         )

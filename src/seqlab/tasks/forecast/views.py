@@ -8,9 +8,10 @@ from seqlab.errors import SeqlabError
 from seqlab.pages.charts import Line, chart
 from seqlab.pages.render import view
 from seqlab.pages.sections import GONE, Section, Sections
-from seqlab.tasks.forecast.blend import LEVEL
+from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.model import Forecaster
 from seqlab.tasks.forecast.panel import Panel
+from seqlab.tasks.forecast.unseen import Unseen
 
 MAX_SERIES = 8
 
@@ -34,7 +35,7 @@ def forecasts(
     frames = shown.frame(level).groupby("series", sort=False)
     if panel:
         rows = pd.Index(panel.names).get_indexer(shown.names)
-        replayed = model.replay(panel, rows, model.periods_shown)
+        replayed = Unseen(model, panel).replay(rows, model.periods_shown)
     for i, (name, frame) in enumerate(frames):
         history = panel.recent(name, model.periods_shown) if panel else pd.Series()
         dates = [*history.index.astype(str), *frame["date"].astype(str)]
