@@ -10,8 +10,8 @@ from seqlab.tasks.forecast.windows import Origins, Series, from_first_value
 
 LAST, MEAN, NAIVE, LINEAR = "last value", "mean", "seasonal naive", "linear"
 RIDGES = (1e-6, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)  # times the inputs' variance
-FLOPS = 1e10  # what one fit may spend
-WILD = 3  # times the usual window's spread, beyond which a window would sway the fit
+FLOPS = 1.5e10  # what one fit may spend
+WILD = 1.5  # times the usual window's spread, beyond which a window would sway the fit
 
 
 def apply(matrix: Tensor, past: Tensor) -> Tensor:
@@ -30,12 +30,14 @@ def error(matrix: Tensor, series: Series, origins: Origins) -> float:
 
 
 def affordable_windows(series: Series) -> int:
-    return int(np.clip(FLOPS / (series.context * (series.context + series.horizon)), 2000, 30_000))
+    return int(np.clip(FLOPS / (series.context * (series.context + series.horizon)), 2000, 50_000))
 
 
 def ridge(series: Series, origins: Origins, strengths: Sequence[float]) -> list[Tensor]:
     """Ridge regression from a window, less its mean, to the horizon: a matrix for each strength."""
     length = series.context
+    is_padded = origins.times - length < series.panel.starts[origins.series]
+    origins = origins.take(~is_padded) if is_padded.mean() < 0.25 else origins
     past = from_first_value(series.past(origins)[:, -length:])
     level, spread = past.mean(1, keepdim=True), past.std(1, correction=0, keepdim=True)
     weights = 1 / (spread / (WILD * spread.median() + 1e-9)).clamp(min=1)

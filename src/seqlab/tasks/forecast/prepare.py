@@ -132,15 +132,13 @@ def _ridges(
     series: Series, train: OriginSampler, everything: OriginSampler, probe: Origins
 ) -> dict[str, torch.Tensor]:
     """The linear model that does best on the probe; and the same, fitted to every row."""
-    rng, count = np.random.default_rng(0), baseline.affordable_windows(series)
-
-    def fitted(sampler: OriginSampler, strengths: Sequence[float]) -> list[torch.Tensor]:
-        return baseline.ridge(series, sampler.draw(rng, min(count, 20 * sampler.size)), strengths)
-
-    matrices = fitted(train, RIDGES)
+    count = baseline.affordable_windows(series)
+    matrices = baseline.ridge(series, train.distinct(count), RIDGES)
     best = int(np.argmin([baseline.error(matrix, series, probe) for matrix in matrices]))
-    refitted = {} if everything is train else {"refitted": fitted(everything, [RIDGES[best]])[0]}
-    return {f"matrix.{LINEAR}": matrices[best]} | refitted
+    tables = {f"matrix.{LINEAR}": matrices[best]}
+    if everything is not train:
+        [tables["refitted"]] = baseline.ridge(series, everything.distinct(count), [RIDGES[best]])
+    return tables
 
 
 def _smooth(

@@ -120,12 +120,8 @@ def layout(panel: Panel, horizon: int, season: int, seasons: list[int], days: in
 
 
 def window(rows: int, horizon: int, season: int) -> int:
-    """Four horizons, or six of a long series; and four seasons, or a week of them."""
-    wanted = max(
-        (6 if rows >= 60 * horizon else 4) * horizon,
-        season * (NEAR + 1 if season in (7, 24) else 4),
-        MIN_WINDOW,
-    )
+    """Four horizons, and four seasons or a week of them, in whole seasons."""
+    wanted = max(4 * horizon, season * (NEAR + 1 if season in (7, 24) else 4), MIN_WINDOW)
     wanted = min(wanted, max(MAX_WINDOW, season), max(rows, 4))
     return -(-wanted // season) * season if season <= wanted else wanted
 

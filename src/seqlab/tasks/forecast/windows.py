@@ -197,6 +197,14 @@ class OriginSampler:
         """How many of them have a whole season behind them."""
         self.cumulative = np.minimum(self.counts, series.horizon).cumsum()
 
+    def distinct(self, limit: int) -> Origins:
+        """All of them, or a sample with none twice."""
+        places = np.random.default_rng(0).choice(self.size, min(limit, self.size), replace=False)
+        totals = self.counts.cumsum()
+        series = np.searchsorted(totals, places, "right")
+        times = self.firsts[series] + places - (totals - self.counts)[series]
+        return Origins(series, times, self.ends[series])
+
     def draw(self, rng: np.random.Generator, count: int) -> Origins:
         series = np.searchsorted(
             self.cumulative, rng.integers(self.cumulative[-1], size=count), "right"
