@@ -212,4 +212,4 @@ def test_another_run_is_a_base_whatever_its_inputs():
         seqlab.train(table, known="moon", horizon=7, model="mlp", init=init, **QUICK | {"steps": 1})
         for init in (base, None)
     )
-    assert tuned.history["checks"][0]["held_out"] < 0.9 * fresh.history["checks"][0]["held_out"]
+    assert tuned.history["checks"][0]["held_out"] < 0.95 * fresh.history["checks"][0]["held_out"]

@@ -1,5 +1,7 @@
 """Telling a table's series, periods and known inputs apart."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,6 +145,21 @@ def test_notes_beside_the_data(write):
 def test_an_old_excel_workbook():
     panel = read_data("forecast", ROOT / "tests/files/sales.xls")
     assert panel.values.tolist() == [list(range(100, 120))] and after(panel) == "2023-01-22"
+
+
+def test_an_opendocument_workbook():
+    cell = '<table:table-cell office:value-type="{0}" office:{1}="{2}"/>'.format
+    rows = [cell("string", "string-value", "date") + cell("string", "string-value", "sales")]
+    rows += [
+        cell("date", "date-value", day.date()) + cell("float", "value", day.day) for day in DAYS
+    ]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Sales">{body}</table:table>')
+    panel = read_data("forecast", "a.ods")
+    assert panel.values.tolist() == [DAYS.day.tolist()] and after(panel) == "2023-02-11"
 
 
 def test_what_a_period_with_no_row_means(read):

@@ -1,5 +1,7 @@
 """Training a forecaster."""
 
+import torch
+
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
@@ -52,18 +54,16 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         )  # fmt: skip
 
     def inherit(self, model: Forecaster, base: Forecaster) -> None:
-        """Weights for other known inputs, or for another calendar, would mislead."""
-        ours, theirs = model.meta, base.meta
-        weights = base.module.state_dict()
+        """Weights for other inputs, or another calendar, would mislead, so they start at zero."""
+        ours, theirs, weights = model.meta, base.meta, base.module.state_dict()
         if theirs.point_widths:
             weights = {f"body.{n}": w for n, w in weights.items() if n.startswith("backbone.")}
+        unlike = ["head.embed_dates"] if ours.cycles != theirs.cycles else []
         if (ours.known, ours.days) != (theirs.known, theirs.days):
-            weights = {
-                n: w for n, w in weights.items() if not n.startswith(("head.embed_known", "known_"))
-            }
-        if ours.cycles != theirs.cycles:
-            weights.pop("head.embed_dates.weight", None)
-        take_weights(model.module, model.module.state_dict() | weights)
+            unlike += ["head.embed_known", "known_"]
+        new = model.module.state_dict()
+        silent = {n: torch.zeros_like(w) for n, w in new.items() if n.startswith(tuple(unlike))}
+        take_weights(model.module, new | weights | silent)
 
     def finalize(self, objective: QuantileObjective) -> None:
         """Blend and calibrate on the validation rows, to be scored; then on the test rows too, to
