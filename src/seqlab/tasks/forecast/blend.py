@@ -117,8 +117,7 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
 def independent_horizons(origins: Origins, horizon: int, sharing: float = 0.75) -> float:
     """About how many independent forecasts these origins hold. Series share their surprises."""
     count = len(np.unique(origins.series))
-    firsts = np.full(origins.series.max() + 1, origins.ends.max())
-    np.minimum.at(firsts, origins.series, origins.times)
+    firsts = origins.firsts(origins.series.max() + 1, origins.ends.max())
     span = np.max(origins.ends - firsts[origins.series])
     return float(min(origins.size, span / horizon * count**sharing))
 

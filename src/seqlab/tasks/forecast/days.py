@@ -86,7 +86,7 @@ def _holidays(
     be its first day or its last, so `<` counts up to it and `>` after it."""
     dates = calendar.dates(ticks).tz_localize(None).normalize()
     days = _days(code, dates)
-    totals = days.cumsum()
+    earlier = days.cumsum() - days
     if calendar.unit == "months" and not calendar.days:
         periods = dates.to_period("Q" if calendar.step == 3 else "M")
         spans = {"": (periods.start_time, (periods + 1).start_time)}
@@ -101,7 +101,7 @@ def _holidays(
     columns = {}
     for name in names:
         side = name[-2:] if name[-2:] in spans else ""
-        before = (totals - days).get(name.removesuffix(side), 0 * days[ANY])
+        before = earlier.get(name.removesuffix(side), 0 * days[ANY])
         start, end = spans[side]
         columns[name] = np.minimum(3, before[end].to_numpy() - before[start].to_numpy())
     return columns

@@ -104,8 +104,7 @@ def backtest(series: Series, origins: Origins, batches: Iterable[Batch], blend: 
             sums[name] = np.stack([absolute, squared, *relative, covered], 1)
         parts.append(sums)
         counts.append(weights.sum(1))
-    first_times = np.full(len(series.panel.names), len(series.panel))
-    np.minimum.at(first_times, origins.series, origins.times)
+    first_times = origins.firsts(len(series.panel.names), len(series.panel))
     is_sparse = series.is_intermittent(first_times)[origins.series].mean() >= 0.5
     sums = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return Backtest(

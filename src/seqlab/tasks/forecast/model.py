@@ -32,7 +32,6 @@ from seqlab.tasks.forecast.network import QuantileForecaster
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Forecasts, Predictors
-from seqlab.tasks.forecast.recipe import BEST
 from seqlab.tasks.forecast.scales import Scales, input_scales
 from seqlab.tasks.forecast.smoothing import Smoothed, turns
 from seqlab.tasks.forecast.unseen import SeriesSplit, Unseen
@@ -133,11 +132,6 @@ class Forecaster(Model[Meta, SeriesSplit]):
     def predictor(self) -> str:
         """What the forecast comes from. An unfinished run has no blend, and uses its network."""
         return self.choices.final.name
-
-    @property
-    def blends(self) -> bool:
-        """Whether it averages its predictors, and does not use only the one that --model names."""
-        return self.settings.model in (None, BEST)
 
     def keep(self, choices: Choices, outlook: Outlook | None) -> None:
         """Add these, and the scored network, to the run."""

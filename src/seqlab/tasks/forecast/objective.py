@@ -96,7 +96,7 @@ class QuantileObjective(Objective[Forecaster, CutSeries]):
 
     def val_loss(self) -> float:
         total, horizon = 0.0, self.series.horizon
-        steps = self.tensor(np.arange(horizon)[:: 1 + horizon // (VALIDATED_STEPS)].copy())
+        steps = self.tensor(np.arange(horizon)[:: 1 + horizon // VALIDATED_STEPS].copy())
         for part in self.prepared.probe.chunks(1024):
             future, is_sparse = (
                 self.series.future(part)[:, steps],
@@ -114,7 +114,7 @@ class QuantileObjective(Objective[Forecaster, CutSeries]):
         probes = (
             sum(part.origins.size for part in parts)
             / cut.probe.size
-            * max(1, horizon / (VALIDATED_STEPS))
+            * max(1, horizon / VALIDATED_STEPS)
         )
         return VERDICT_SLOWDOWN * validation_seconds * probes + 0.3
 

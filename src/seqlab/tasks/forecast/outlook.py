@@ -86,9 +86,9 @@ def left_out(panel: Panel, horizon: int) -> str | None:
 
 def lacking_inputs(panel: Panel, horizon: int) -> str | None:
     """Which future value of a known input is missing, if any is."""
-    rows = np.flatnonzero(~panel.has_ended(horizon))
     if not panel.known_names:
         return None
+    rows = np.flatnonzero(~panel.has_ended(horizon))
     ahead = panel.ends[rows, None] + np.arange(horizon)
     length = panel.known.shape[1]
     is_missing = (

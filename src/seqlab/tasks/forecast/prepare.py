@@ -97,8 +97,7 @@ def prepare(panel: Panel, setup: Setup[ForecastOptions]) -> CutSeries:
     backtests = [Smoothed(series, origins, seasons) for origins in (val, test)]
     backtests += [Smoothed(series, test, seasons, blind=True)] if layout.inputs else []
     newest = Smoothed(series, series.newest(np.flatnonzero(~panel.has_ended(horizon))), seasons)
-    blends = setup.settings.model in (None, recipe.BEST)
-    smoothed = _smooth(backtests, newest if blends else None, setup)
+    smoothed = _smooth(backtests, newest if recipe.blends(setup.settings) else None, setup)
 
     to_choose, held_out = np.diff(bounds[:, np.argmax(bounds[0] - panel.starts)])
     notes = [

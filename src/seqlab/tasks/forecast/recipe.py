@@ -17,6 +17,7 @@ from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.seasons import MAX_CYCLE, find_cycle, main_season
 from seqlab.tasks.forecast.smoothing import MIN_CYCLES
+from seqlab.tasks.forecast.windows import last_values
 from seqlab.tasks.setup import Setup
 
 BEST = "best"
@@ -32,15 +33,18 @@ YEAR = round(365.2425 * DAY)
 REFIT = 0.4  # the share of the training that is on every row
 
 
+def blends(settings: Settings) -> bool:
+    """Whether a run averages its predictors, and does not use only the one that --model names."""
+    return settings.model in (None, BEST)
+
+
 def backbone(settings: Settings) -> str:
-    if settings.model in (None, BEST):
+    if blends(settings):
         return MLP if settings.heads in (None, 1) else "hybrid"
-    if (
-        settings.model not in (LINEAR, MLP)
-        and models.find(settings.model).capabilities.family == "table"
-    ):
+    name = str(settings.model)
+    if name not in (LINEAR, MLP) and models.find(name).capabilities.family == "table":
         raise SeqlabError("A bigram table cannot forecast. Try --model linear, or the default.")
-    return settings.model
+    return name
 
 
 def horizon_and_split(panel: Panel, options: ForecastOptions) -> tuple[int, np.ndarray]:
@@ -93,10 +97,7 @@ def seasons(
         return given, usual if given in usual else [given] * (given > 1)
     sample = slice(None, None, 1 + len(train_ends) // 200)
     length = int((train_ends - panel.starts)[sample].max().clip(min=2))
-    periods = train_ends[sample, None] + np.arange(-length, 0)
-    values = np.where(
-        periods < 0, np.nan, np.take_along_axis(panel.values[sample], periods.clip(min=0), 1)
-    )
+    values = last_values(panel.values[sample], train_ends[sample], length)
     found = usual if panel.calendar.seasons else find_cycle(values)
     return main_season(values, found, horizon), found
 

@@ -71,18 +71,21 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         model, cut, series = objective.model, objective.prepared, objective.series
         model.scored_weights = objective.scored_weights
         predictors, horizon = model.predictors(is_final=False), series.horizon
+        is_sparse = series.is_intermittent(cut.bounds[0])
+        is_alone = not recipe.blends(model.settings)
 
         def evidence(part: Smoothed) -> Evidence:
             origins = part.origins
-            is_intermittent = series.is_intermittent(cut.bounds[0])[origins.series]
             made = predictors(series, origins, part.made)
             future = series.future(origins).cpu().numpy()
-            return Evidence(made, origins, future, is_intermittent, bool(cut.layout.inputs))
+            return Evidence(
+                made, origins, future, is_sparse[origins.series], bool(cut.layout.inputs)
+            )
 
         val, test, name = evidence(cut.val), evidence(cut.test), predictors.network_name
-        scored = final = blend.fit(val, name, cut.train.seasoned, not model.blends)
+        scored = final = blend.fit(val, name, cut.train.seasoned, is_alone)
         if not model.options.split:
-            final = blend.fit(val.joined(test), name, cut.everything.seasoned, not model.blends)
+            final = blend.fit(val.joined(test), name, cut.everything.seasoned, is_alone)
             final = final.after_refit() if objective.scored_weights else final
         blind = None
         if cut.blind_test:

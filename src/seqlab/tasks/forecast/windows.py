@@ -44,6 +44,12 @@ class Origins(NamedTuple):
         rows = np.random.default_rng(0).choice(self.size, int(limit), replace=False)
         return self.take(np.sort(rows))
 
+    def firsts(self, count: int, otherwise: int) -> np.ndarray:
+        """The earliest of each of `count` series; `otherwise` is later than any."""
+        times = np.full(count, otherwise)
+        np.minimum.at(times, self.series, self.times)
+        return times
+
     def chunks(self, size: int) -> Iterator["Origins"]:
         return (self.take(slice(start, start + size)) for start in range(0, self.size, size))
 
@@ -176,8 +182,7 @@ class Series:
 
     def is_intermittent(self, ends: np.ndarray) -> np.ndarray:
         """For each series: whether it was often zero, and never negative, in its recent past."""
-        recent = (ends[:, None] - 1 - np.arange(RECENT)).clip(min=-1)
-        values = np.where(recent < 0, np.nan, np.take_along_axis(self.panel.values, recent, 1))
+        values = last_values(self.panel.values, ends, RECENT)
         is_often = (values == 0).sum(1) > INTERMITTENT * (~np.isnan(values)).sum(1)
         return is_often & (ends <= self.first_negative) & (ends > self.first_fall)
 
@@ -211,6 +216,12 @@ class OriginSampler:
         )
         times = self.firsts[series] + rng.integers(self.counts[series])
         return Origins(series, times, self.ends[series])
+
+
+def last_values(values: np.ndarray, ends: np.ndarray, count: int) -> np.ndarray:
+    """(series, count): those before each series' end, with NaN before the first period."""
+    periods = ends[:, None] + np.arange(-count, 0)
+    return np.where(periods < 0, np.nan, np.take_along_axis(values, periods.clip(min=0), 1))
 
 
 def carried(values: np.ndarray) -> np.ndarray:
