@@ -186,6 +186,7 @@ DISTINCT = [
 ALIKE = [
     ["It costs 1,000.", "it  costs 1 , 000", "IT COSTS 1,000!"], ["“Café”", "cafe\u0301"],
     ["你好，世界。", "你好 世界"], ["काल।", "काल"], ["−5", "-5"], ["don't", "don’t", "do n't"],
+    ["A long review. " * 20 + "7/10", "a long review " * 20 + "-7/10"],
 ]  # fmt: skip
 
 

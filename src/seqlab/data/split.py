@@ -12,6 +12,7 @@ import numpy as np
 DedupRule = Literal["meaning", "alphanumeric"]
 """What near-duplicates must share. A run keeps the rule that split it; a new one gets the first."""
 
+LONG_TEXT = 200  # characters, beyond which a text is a near-duplicate whatever its numbers' signs
 _OPERATORS = "#%&*/@"  # which Unicode counts as punctuation
 # As [-.]?\d(\W*\d)*, but starting with a set, which `re` searches for several times as fast.
 _NUMBER = re.compile(r"[-.\d](?:(?<=\d)|\d)(?:\W*\d)*")
@@ -46,7 +47,7 @@ def _is_ignored(character: str, rule: DedupRule) -> bool:
 
 def _with_numbers(key: str, text: str) -> str:
     """With each number as it is written, which tells -5 from 5, 1.5 from 15 and 1 23 from 12 3."""
-    if key.isalpha():
+    if len(key) > LONG_TEXT or key.isalpha():
         return key
     numbers = (re.sub(r" ?([^\d ]) ?", r"\1", " ".join(n.split())) for n in _NUMBER.findall(text))
     return "\0".join([key, *numbers])
