@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from seqlab.tasks.forecast.seasons import profile
 from seqlab.tasks.forecast.windows import Origins, Series
@@ -27,6 +28,8 @@ MIN_VALUES, MAX_VALUES, MAX_CYCLES = 4, 500, 8
 ROUNDS, SPIKE = 3, 3  # and mean residuals
 MIN_CYCLES = 1.2
 MAX_REFITS, MAX_FITS = 8, 32  # over one span: of a series, and of all where they are few
+MIN_REVERTED, MIN_HORIZONS = 150, 8  # the values that `reversion` needs
+SLOW_LEVEL = 0.3  # its memory, in horizons
 MIN_FACTOR = 0.15  # of a season that multiplies; a smaller one would magnify the noise too much
 Z = 1.2816  # standard deviations that hold 80% of a normal distribution
 
@@ -182,7 +185,32 @@ def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.
     weights = np.exp((aicc.min() - aicc) / TEMPERATURE)
     ets = np.average([fit.middle for fit in fits.values()], 0, weights)
     variances = [fit.variance(origins) + (fit.middle - ets) ** 2 for fit in fits.values()]
-    return centre + unit * ets, centre + unit * theta, unit**2 * np.average(variances, 0, weights)
+    variance = np.average(variances, 0, weights)
+    if count >= max(MIN_REVERTED, MIN_HORIZONS * horizon):
+        shift, growth = reversion(values, simple, origins)
+        ets, theta, variance = ets + shift, theta + shift, variance[:, :1] * growth
+    return centre + unit * ets, centre + unit * theta, unit**2 * variance
+
+
+def reversion(values: np.ndarray, simple: Fit, origins: np.ndarray) -> tuple[np.ndarray, ...]:
+    """How far each forecast falls back to a slower level, and how its variance grows by step.
+
+    ETS is fitted one step ahead, so in hourly data it takes each passing swing for a new level. A
+    long series shows by regression how much of a swing is left after each step.
+    """
+    from scipy.signal import lfilter
+
+    count, horizon = origins[0], simple.middle.shape[1]
+    alpha = min(1, 1 / (SLOW_LEVEL * horizon))
+    slow = lfilter([alpha], [1, alpha - 1], values - values[0]) + values[0]
+    levels = np.append((values - simple.errors)[1:], simple.middle[-1, 0])
+    gaps, seen = slow - levels, count - horizon
+    changes = sliding_window_view(values[1:count], horizon) - levels[:seen, None]
+    sizes = np.abs(gaps[:seen]) + np.abs(changes).mean(1)
+    weighted = gaps[:seen] / (np.maximum(sizes, np.median(sizes)) + 1e-9)  # so no spike decides
+    pulls = (weighted @ changes / (weighted @ gaps[:seen] + 1e-9)).clip(0, 1)
+    spreads = np.abs(changes - gaps[:seen, None] * pulls).mean(0) + 1e-9
+    return gaps[origins - 1, None] * pulls, (spreads / spreads[0]) ** 2
 
 
 def fitted_ets(values: np.ndarray, origins: np.ndarray, horizon: int, has_trend: bool) -> Fit:
