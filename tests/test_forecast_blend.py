@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from statsmodels.tsa.forecasting.theta import ThetaModel
 
@@ -47,15 +48,42 @@ def test_a_later_origin_is_the_librarys_forecast_with_the_same_parameters():
     np.testing.assert_allclose(ours, ETSModel(values[:110], **options).smooth(found).forecast(9))
 
 
-@given(st.integers(0, 99), st.integers(4, 60))
+@given(st.integers(0, 99), st.integers(4, 60) | st.integers(150, 190))
 def test_no_forecast_sees_past_its_origin(seed, origin):
-    values = wandering(seed, 70)
-    changed = np.where(np.arange(70) < origin + 3, values, -values)
+    values = wandering(seed, 200)
+    changed = np.where(np.arange(200) < origin + 3, values, -values)
     first, second = (
         smoothing.smoothed(v, np.array([origin, origin + 3]), 5) for v in (values, changed)
     )
-    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first, second, rtol=1e-12)
     assert np.isfinite(first).all()
+
+
+@pytest.mark.parametrize(("memory", "left", "growth"), [(0.8, 0.0, 1 / 0.36), (1.0, 1.0, 48)])
+def test_a_passing_swing_fades_and_a_random_walks_step_stays(memory, left, growth):
+    shocks = np.append(np.random.default_rng(0).normal(size=2000), [3, 3])
+    values = lfilter([1], [1, -memory], shocks)
+    [ets], _, [variance] = smoothing.smoothed(values, np.array([len(values)]), 48)
+    assert 1 + (ets[-1] - values[-1]) / 5.4 == pytest.approx(left, abs=0.35)
+    assert variance[-1] / variance[0] == pytest.approx(growth, rel=0.3)
+
+
+def test_intervals_widen_once_a_later_file_shows_them_too_narrow(tmp_path):
+    noise = np.random.default_rng(0).normal(size=700)
+    days = pd.date_range("2020-01-01", periods=700)
+    calm = pd.DataFrame({"day": days, "sales": 50 + noise})
+    # Every other week is wild, and the newest are calm, so only the errors since show the risk.
+    is_wild = (np.arange(700) // 7 % 2 == 1) & (days > days[400]) & (days < days[600])
+    wild = calm.assign(sales=50 + noise * np.where(is_wild, 30, 1))
+    model = seqlab.train(calm[:400], horizon=7, out=tmp_path / "run", **QUICK)
+
+    def width(frame):
+        made = model.forecast(frame)
+        return (made["upper"] - made["lower"]).mean()
+
+    assert width(calm) == pytest.approx(2 * 1.28, rel=0.25)
+    assert width(wild) > 1.15 * width(calm)
+    assert width(wild) > 1.15 * width(wild[600:].assign(day=days[300:400]))
 
 
 def test_a_season_is_kept_and_noise_is_not():

@@ -22,6 +22,7 @@ BLEND = "blend"
 PRIOR = {LAST: 0.02, MEAN: 0.02, NAIVE: 0.03, ETS: 0.4, THETA: 0.5}
 TRUST, TRUSTED_WINDOWS = (0.05, 2.0), 4000
 """The network's prior weight with no windows to learn from and with many; and the midpoint."""
+LINEAR_TRUST = 0.4  # as a share of that
 REFIT_GAIN, REFIT_NARROWING = 1.25, 0.95
 """To its weight and the intervals: they are judged before it has learned from the newest rows."""
 PRIOR_HORIZONS = 6.0  # what the prior weights count for, in independent forecasts
@@ -55,6 +56,13 @@ class Blend:
         weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}
         factors = {n: [REFIT_NARROWING * f for f in factors] for n, factors in self.factors.items()}
         return replace(self, weights=weights, factors=factors)
+
+    def recalibrated(self, made: Forecasts, origins: Origins, future: np.ndarray) -> "Blend":
+        """With its intervals scaled to how its newer forecasts have turned out."""
+        horizons = independent_horizons(origins, future.shape[1])
+        errors, prior = future - self.middle(made), np.array(self.factors[self.name])
+        factors = intervals.factors(errors, self.widths(made), horizons, prior)
+        return replace(self, factors=self.factors | {self.name: factors.tolist()})
 
     def factor(self, name: str, level: float) -> float:
         return float(np.interp(level / 100, LEVELS, self.factors[name]))
@@ -91,7 +99,7 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
     """`windows` is how many the network learned from. If it `is_alone`, it has all the weight."""
     made = evidence.made
     trust = float(np.interp(windows / (windows + TRUSTED_WINDOWS), (0, 1), TRUST))
-    prior = PRIOR | {network: trust, LINEAR: trust / 5}
+    prior = PRIOR | {network: trust, LINEAR: trust * LINEAR_TRUST}
     if evidence.has_inputs:  # which these ignore, and which a short span may not show at work
         prior |= {name: prior[name] / 10 for name in (LAST, MEAN, NAIVE, LINEAR)}
     prior[MEAN] += evidence.is_intermittent.mean()  # which is hard to beat on sparse demand
@@ -106,9 +114,12 @@ def fit(evidence: Evidence, network: str, windows: int, is_alone: bool) -> Blend
     rivals = [n for n in made.middles if n != network and not np.isnan(made.middles[n]).any()]
     baseline = min(rivals, key=lambda rival: _loss(made.middles[rival], evidence))
     middles = {name: average(made.middles, weights), baseline: made.middles[baseline]}
-    horizons = independent_horizons(evidence.origins, widths.shape[2])
+    horizons, usual = (
+        independent_horizons(evidence.origins, widths.shape[2]),
+        intervals.prior_factors(),
+    )
     factors = {
-        n: intervals.factors(evidence.future - middle, widths, horizons).tolist()
+        n: intervals.factors(evidence.future - middle, widths, horizons, usual).tolist()
         for n, middle in middles.items()
     }
     return Blend(name, weights, width_weights, factors, baseline)

@@ -126,7 +126,9 @@ class Lags(NamedTuple):
 class Inputs(NamedTuple):
     """Each step's known inputs."""
 
-    unusual: Tensor  # (batch, steps, inputs): less their mean at that place in earlier seasons
+    unusual: Tensor
+    """(batch, steps, 2 * inputs): less their mean at that place in earlier seasons; and how unusual
+    the last season's were, which the level already shows."""
     unlike: Tensor  # (batch, steps, NEAR, inputs): how far from each of those
     views: Tensor  # (batch, steps, 4 * inputs + 1)
 
@@ -140,7 +142,8 @@ class Inputs(NamedTuple):
         differences = now[:, :, None] - known[rows[..., None], places]
         unusual, lately = differences.mean(2), known[:, :context][:, -season:].mean(1, keepdim=True)
         views = torch.cat([now, unusual, differences[:, :, 0], now - lately, is_given], 2)
-        return cls(unusual, differences.abs(), views)
+        drift = lately - known[:, :context][:, -NEAR * season :].mean(1, keepdim=True)
+        return cls(torch.cat([unusual, drift.expand_as(now)], 2), differences.abs(), views)
 
 
 def waves(dates: Tensor, cycles: Sequence[int]) -> Tensor:

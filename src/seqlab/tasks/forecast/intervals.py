@@ -10,11 +10,13 @@ CALM_ERRORS = 50.0  # and against narrowing, since a calm spell says little of t
 MAX_ERRORS = 300_000
 
 
-def factors(errors: np.ndarray, widths: np.ndarray, horizons: float) -> np.ndarray:
+def factors(
+    errors: np.ndarray, widths: np.ndarray, horizons: float, prior: np.ndarray
+) -> np.ndarray:
     """Conformal: the quantiles of the errors (windows, horizon), in `widths`, at each of `LEVELS`.
     They hold about this many independent `horizons`. A tail that has few errors in it takes its
-    shape from the prior."""
-    errors, prior = errors / (np.where(errors < 0, *widths) + 1e-6), prior_factors()
+    shape from the `prior` factors."""
+    errors = errors / (np.where(errors < 0, *widths) + 1e-6)
     count, sizes = horizons * _independent_steps(errors), np.abs(errors[~np.isnan(errors)])
     seen = np.quantile(sizes[:: 1 + len(sizes) // MAX_ERRORS], LEVELS)
     ratios = np.log((seen[1:-1] / prior[1:-1]).clip(0.02, 1e4))

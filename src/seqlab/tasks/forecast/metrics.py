@@ -80,20 +80,18 @@ def backtest(series: Series, origins: Origins, batches: Iterable[Batch], blend: 
     parts, counts = [], []
     for chunk, made, blind in batches:
         truth, scales = series.truth(chunk), series.scales.take(chunk.series)
-        weights, floors = ~np.isnan(truth) * step_weights, series.floors(chunk)[:, None]
+        weights, floors = ~np.isnan(truth) * step_weights, series.floors(chunk)
         middles = made.middles | {blend.name: blend.middle(made)}
         middles |= {BLIND: blend.middle(blind)} if blind else {}
         truth, (below, above), sums = np.nan_to_num(truth), blend.widths(made), {}
         for name, middle in middles.items():
-            errors = np.abs(np.maximum(scales.back(middle), floors) - truth)
+            errors = np.abs(scales.back(middle, floors) - truth)
             absolute = np.einsum("ij,ij->i", errors, weights)
             squared = np.einsum("ij,ij,ij->i", errors, errors, weights)
             covered = np.full(chunk.size, np.nan)
             if name in blend.factors:
                 factor = blend.factor(name, LEVEL)
-                lower, upper = (
-                    np.maximum(scales.back(middle + factor * w), floors) for w in (-below, above)
-                )
+                lower, upper = (scales.back(middle + factor * w, floors) for w in (-below, above))
                 covered = (weights * ((lower <= truth) & (truth <= upper))).sum(1)
             relative = (
                 absolute / scales.naive_error,
@@ -152,6 +150,5 @@ def scores(test: Backtest, blend: Blend, names: list[str]) -> Scores:
         found["where_smoothed"] = {
             "series": len(np.unique(part.origins.series)),
             "predictors": {n: part.figures(n) for n in (*SMOOTHERS, name)},
-            "beats_both": all(part.beats(name, n) for n in SMOOTHERS),
         }
     return found

@@ -126,7 +126,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
             panel, self.choices.smoothed if self.choices.final.smooths else 0
         )
         made = self.predict(series, origins, smoothed, is_final=True)
-        return Outlook.of(series, origins, made, self.choices.final)
+        return Outlook.of(series, origins, made, Unseen(self, panel).recalibrated())
 
     @property
     def predictor(self) -> str:

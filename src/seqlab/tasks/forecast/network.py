@@ -41,7 +41,7 @@ OUTPUTS = (NEAR + FAR, 3, LEVELS + 2, SLOPES, 2)
 """The logits of earlier seasons; the coefficients of three kinds of terms; and two widths."""
 AGEING = 0.3  # what each season of age takes from a logit, before any training
 # A path that could learn examples by heart is scaled down, so that it learns last.
-WINDOW_SHARE, OFFSET_SHARE, READOUT_SHARE, TERM_SHARE = 0.15, 0.3, 0.1, 0.5
+WINDOW_SHARE, OFFSET_SHARE, READOUT_SHARE, TERM_SHARE = 0.05, 0.3, 0.1, 0.5
 LIKENESS, EFFECT = 3.0, 5.0  # and these, of a few weights each, are scaled up
 
 
@@ -129,7 +129,7 @@ class QuantileForecaster(nn.Module):
         self.register_buffer("distances", layout.distances(), persistent=False)
         self.by_step = nn.Parameter(torch.zeros(layout.horizon, sum(OUTPUTS)))
         if layout.inputs:
-            self.known_effects = _zero(layout.inputs, 2)
+            self.known_effects = _zero(2 * layout.inputs, 2)
             self.known_likeness = _zero(layout.inputs, 1)
         self.body = None if shape.model == LINEAR else Body(shape)
         self.readout = _zero(self.body.width if self.body else shape.context, layout.horizon)

@@ -51,9 +51,7 @@ class Outlook:
             "series": np.repeat(np.array(self.names, object), self.ticks.shape[1]),
         }
         for name, offset in (("forecast", 0), ("lower", -below), ("upper", above)):
-            values = np.maximum(
-                Scales(*self.scales).back(self.middles + offset), self.floors[:, None]
-            )
+            values = Scales(*self.scales).back(self.middles + offset, self.floors)
             is_total = self.floors > 0
             values[is_total] = np.maximum.accumulate(values[is_total], 1)
             columns[name] = values.ravel()

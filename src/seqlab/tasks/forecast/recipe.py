@@ -29,6 +29,7 @@ MIN_CALENDAR_CYCLES = 3  # with fewer, a network would learn dates by heart
 WINDOWS_PER_STEP = 12  # about twenty epochs, each on a sample of the horizon
 MANY_WINDOWS, MUCH_WORK = 200_000, 60  # from which the network is deeper
 EXAMPLES, MIXUP = (2500, 5000, 12_000), (0.75, 0.5, 0.2)  # the fewer, the more often they are mixed
+DROPOUT = 0.3
 YEAR = round(365.2425 * DAY)
 REFIT = 0.4  # the share of the training that is on every row
 
@@ -138,17 +139,18 @@ def plan(setup: Setup[ForecastOptions], layout: Layout, context: int, windows: i
         width, layers, heads = 64 if windows > 2000 else 32, 2 if is_large else 1, 2
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=layers, heads=heads, context=context,
-        zero_init=True,
+        dropout=0.0 if model == LINEAR or is_large else DROPOUT, zero_init=True,
     )  # fmt: skip
     # Windows a few steps apart are much the same, unless their known inputs differ.
     examples = windows if layout.inputs else 4 * windows / layout.horizon
+    steps = windows / (WINDOWS_PER_STEP if layout.inputs else max(WINDOWS_PER_STEP, layout.horizon))
     # With no backbone, all must be learned by the one matrix.
     other_lr = min(0.03, 2 / context) if model == LINEAR else 0.003
     return Plan(
         shape=shape,
         optimization=Optimization(lr=0.005, other_lr=other_lr, betas=(0.9, 0.99), clip=1.0),
         batch=setup.batch or int(np.clip(windows // 8, 32, 256)),
-        steps=int(np.clip(windows / WINDOWS_PER_STEP, min(300, 100 + windows // 4), 50_000)),
+        steps=int(np.clip(steps, min(300, 100 + windows // 4), 50_000)),
         mixup=0.0 if model == LINEAR else float(np.interp(examples, EXAMPLES, MIXUP)),
         refit=0.0 if setup.options.split else REFIT,
     )

@@ -56,10 +56,11 @@ class Scales(NamedTuple):
         scaled /= self.spread[:, None]
         return scaled.clip(-FARTHEST, FARTHEST, out=scaled).astype(np.float32)
 
-    def back(self, scaled: np.ndarray) -> np.ndarray:
+    def back(self, scaled: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """In the data's units, with no row below its one of `floors`."""
         values, logs = scaled * self.spread[:, None] + self.centre[:, None], self.is_log == 1
         values[logs] = np.exp(values[logs].clip(max=100))
-        return values
+        return np.maximum(values, floors[:, None])
 
 
 def _measured(values: np.ndarray, season: int) -> np.ndarray:

@@ -113,7 +113,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
                 lines.append(f"ETS and Theta had time for {smoothed:,} of its {count:,} series.")
         else:
             lines.append(f"* The forecast comes from: {final.name}, as --model asks.")
-        if not model.options.split:
+        if model.scored_weights:
             lines.append("After these scores, it has learned from the held-out rows too.")
         if not (outlook := model.saved_outlook):
             return Verdict(lines)

@@ -9,13 +9,14 @@ from seqlab.errors import SeqlabError
 from seqlab.tasks.forecast.blend import Blend
 from seqlab.tasks.forecast.metrics import Batch
 from seqlab.tasks.forecast.panel import Panel
-from seqlab.tasks.forecast.smoothing import MIN_VALUES
+from seqlab.tasks.forecast.smoothing import MIN_VALUES, turns
 from seqlab.tasks.forecast.windows import Origins, Series
 
 if TYPE_CHECKING:
     from seqlab.tasks.forecast.model import Forecaster
 
 VALUES_AT_ONCE = 2_000_000
+CALIBRATED_SERIES, CALIBRATED_HORIZONS, CALIBRATED_WINDOWS = 30, 50, 500  # the most
 
 
 class SeriesSplit(NamedTuple):
@@ -69,6 +70,26 @@ class Unseen:
 
         return SeriesSplit(series, origins, batches(), self.blend)
 
+    def recalibrated(self) -> Blend:
+        """The final blend. Its intervals follow the errors that it would have made since."""
+        model, final, horizon = self.model, self.model.choices.final, self.model.meta.horizon
+        rows = turns(len(self.panel.names))
+        rows = np.sort(rows[(self.starts < self.ends)[rows]][:CALIBRATED_SERIES])
+        if not (len(rows) and self.is_final and model.results and model.meta.columns["date"]):
+            return final
+        series, ends = model.series(self.panel.take(rows)), self.ends[rows]
+        starts = np.maximum(self.starts[rows], ends - CALIBRATED_HORIZONS * horizon)
+        origins = series.origins(starts, ends, MIN_VALUES).spread(CALIBRATED_WINDOWS)
+        if not origins.size:
+            return final
+        made = model.predict(series, origins, self._smoothed(rows), is_final=True)
+        return final.recalibrated(made, origins, series.future(origins).cpu().numpy())
+
+    def _smoothed(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `rows` of the series whose forecast has ETS and Theta."""
+        smoothed = self.model.smoothed_series(self.panel, self.model.choices.smoothed)
+        return np.flatnonzero(np.isin(rows, smoothed))
+
     def replay(self, rows: np.ndarray, periods: int) -> np.ndarray:
         """(rows, all periods): forecasts laid end to end over these series' last `periods`, each
         made with only the values before it. They are NaN where the model was fitted."""
@@ -81,11 +102,10 @@ class Unseen:
         origins = origins.take((origins.times - starts[origins.series]) % horizon == 0)
         replayed = np.full((len(rows), len(panel) + horizon), np.nan)
         if origins.size:
-            smoothed = np.isin(rows, model.smoothed_series(panel, model.choices.smoothed))
-            made = model.predict(series, origins, np.flatnonzero(smoothed), self.is_final)
-            values = series.scales.take(origins.series).back(self.blend.middle(made))
+            made = model.predict(series, origins, self._smoothed(rows), self.is_final)
+            scales = series.scales.take(origins.series)
             ahead = origins.times[:, None] + np.arange(horizon)
-            replayed[origins.series[:, None], ahead] = np.maximum(
-                values, series.floors(origins)[:, None]
+            replayed[origins.series[:, None], ahead] = scales.back(
+                self.blend.middle(made), series.floors(origins)
             )
         return replayed[:, : len(panel)]
