@@ -28,7 +28,8 @@ MIN_VALUES, MAX_VALUES, MAX_CYCLES = 4, 500, 8
 ROUNDS, SPIKE = 3, 3  # and mean residuals
 MIN_CYCLES = 1.2
 MAX_REFITS, MAX_FITS = 8, 32  # over one span: of a series, and of all where they are few
-MIN_REVERTED, MIN_HORIZONS = 150, 8  # the values that `reversion` needs
+ROOT = 4  # that is taken of a positive series; choosing one for each did no better
+MIN_REVERTED, MIN_HORIZONS = 30, 3  # the values that `reversion` needs
 SLOW_LEVEL = 0.3  # its memory, in horizons
 MIN_FACTOR = 0.15  # of a season that multiplies; a smaller one would magnify the noise too much
 Z = 1.2816  # standard deviations that hold 80% of a normal distribution
@@ -132,12 +133,20 @@ def _adjusted_forecast(
             terms = terms + profile(past, season, False)[periods % season]
         adjusted = (values - effects[: len(values)]) / factors[: len(values)] - terms[: len(values)]
 
-    ets, theta, variance = smoothed(adjusted, origins, horizon)
+    # What is always positive mostly changes in proportion to its size (Box and Cox 1964).
+    root = ROOT if adjusted[:count].min() > 0 else 1
+    ets, theta, variance = smoothed(_power(adjusted, 1 / root), origins, horizon)
+    variance = variance * (root * ets ** (root - 1)) ** 2
+    ets, theta = _power(ets, root), _power(theta, root)
     ahead = origins[:, None] + np.arange(horizon)
     middles = (np.stack([ets, theta]) + terms[ahead]) * factors[ahead] + effects[ahead]
     # A season's shape was fitted to the same values, which hides some of their noise.
     variance = variance * count / max(count / 4, count - sum(seasons))
     return np.concatenate([middles, [Z * variance**0.5 * factors[ahead]]])
+
+
+def _power(values: np.ndarray, exponent: float) -> np.ndarray:
+    return np.sign(values) * np.abs(values) ** exponent
 
 
 def _coefficients(x: np.ndarray, y: np.ndarray, penalties: Sequence[float]) -> np.ndarray:
@@ -195,8 +204,8 @@ def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.
 def reversion(values: np.ndarray, simple: Fit, origins: np.ndarray) -> tuple[np.ndarray, ...]:
     """How far each forecast falls back to a slower level, and how its variance grows by step.
 
-    ETS is fitted one step ahead, so in hourly data it takes each passing swing for a new level. A
-    long series shows by regression how much of a swing is left after each step.
+    ETS is fitted one step ahead, so it can take a passing swing for a new level. A series of
+    several horizons shows by regression how much of a swing is left after each step.
     """
     from scipy.signal import lfilter
 
