@@ -11,6 +11,7 @@ from statsmodels.tsa.forecasting.theta import ThetaModel
 
 import seqlab
 from seqlab.tasks.forecast import blend, smoothing
+from seqlab.tasks.forecast.adjustment import Root, adjustment
 from seqlab.tasks.forecast.blend import Evidence
 from seqlab.tasks.forecast.predictors import Forecasts
 from seqlab.tasks.forecast.seasons import profile
@@ -86,11 +87,26 @@ def test_intervals_widen_once_a_later_file_shows_them_too_narrow(tmp_path):
     assert width(wild) > 1.15 * width(wild[600:].assign(day=days[300:400]))
 
 
+def test_a_season_multiplies_or_adds_as_the_series_shows():
+    rng, months = np.random.default_rng(0), np.arange(120)
+    wave, noise = np.sin(months * np.pi / 6), rng.normal(size=120)
+    growing = 100 * 1.02**months * (1 + 0.3 * wave + 0.01 * noise)
+    steady = 100 + 8 * months + 30 * wave + noise
+    degrees = [adjustment(v, np.zeros((120, 0)), [], [12])[0].degree for v in (growing, steady)]
+    assert degrees[0] > 1 and degrees[1] == 1
+
+
+@given(st.lists(st.floats(-1e6, 1e6) | st.integers(0, 3), min_size=1))
+def test_a_root_is_undone(values):
+    root = Root.of(values := np.array(values, float))
+    np.testing.assert_allclose(root.back(root.forward(values)), values, atol=1e-6)
+
+
 def test_a_season_is_kept_and_noise_is_not():
     noise = np.random.default_rng(0).normal(size=360)
     wave = 5 * np.sin(np.arange(360) * np.pi / 6)
-    np.testing.assert_allclose(profile(wave + noise + np.arange(360), 12, False), wave[:12], atol=1)
-    assert np.abs(profile(noise, 120, False)).mean() < 0.2
+    np.testing.assert_allclose(profile(wave + noise + np.arange(360), 12), wave[:12], atol=1)
+    assert np.abs(profile(noise, 120)).mean() < 0.2
 
 
 def evidence(count, spread=1.0, seed=0):

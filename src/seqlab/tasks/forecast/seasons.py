@@ -42,11 +42,10 @@ def main_season(values: np.ndarray, seasons: Sequence[int], horizon: int) -> int
     return tried[int(np.argmax(relative <= 1.03 * relative.min()))]
 
 
-def profile(values: np.ndarray, season: int, is_relative: bool) -> np.ndarray:
+def profile(values: np.ndarray, season: int) -> np.ndarray:
     """How far each place in the cycle is from the trend, starting with that of the first value:
     a classical decomposition, in which recent cycles count for more, and noise is shrunk."""
-    trend = _trend(values, season)
-    rest = values / np.maximum(trend, values.min() / 2) - 1 if is_relative else values - trend
+    rest = values - _trend(values, season)
     if season <= LONG:
         # A random walk's wanderings also look like a cycle, so the evidence is whitened.
         means = _by_phase(rest, season)[0]

@@ -1,8 +1,7 @@
 """ETS and Theta, fitted to one series at a time by statsmodels.
 
-The effects of known inputs and each season are taken out first, and put back afterwards, so a
-series may have several seasons of any length. Once fitted, a model follows later values without
-being fitted again, which gives a forecast from every origin for the price of one.
+They work on what `adjustment` leaves of it. Once fitted, a model follows later values without being
+fitted again, which gives a forecast from every origin for the price of one.
 """
 
 import warnings
@@ -13,25 +12,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from seqlab.tasks.forecast.seasons import profile
+from seqlab.tasks.forecast.adjustment import adjustment
 from seqlab.tasks.forecast.windows import Origins, Series
 
 ETS, THETA = "ETS", "Theta"
 SMOOTHERS = (ETS, THETA)
 MIN_DAMPED = 8  # values
 SLOPE_DOUBT = 3  # times its variance in theory, since slopes also change
-DOUBTS = {"none": 2, "straight": 0, "damped": 3, "compound": 10}  # added to each trend's AICc
-MAX_GROWTH = 1.5  # in logarithms
+DOUBTS = {"none": 2, "straight": 0, "damped": 3}  # added to each trend's AICc
+MAX_GROWTH = 5  # times the highest value so far
 TEMPERATURE = 6  # of the weights; Akaike's 2 is surer of a trend than the future bears out
 TOLERANCE = 1e11  # L-BFGS's `factr`: it stops at a gain of about 1e-5, in two thirds of the time
 MIN_VALUES, MAX_VALUES, MAX_CYCLES = 4, 500, 8
-ROUNDS, SPIKE = 3, 3  # and mean residuals
 MIN_CYCLES = 1.2
 MAX_REFITS, MAX_FITS = 8, 32  # over one span: of a series, and of all where they are few
-ROOT = 4  # that is taken of a positive series; choosing one for each did no better
 MIN_REVERTED, MIN_HORIZONS = 30, 3  # the values that `reversion` needs
 SLOW_LEVEL = 0.3  # its memory, in horizons
-MIN_FACTOR = 0.15  # of a season that multiplies; a smaller one would magnify the noise too much
 Z = 1.2816  # standard deviations that hold 80% of a normal distribution
 
 
@@ -116,47 +112,18 @@ def _adjusted_forecast(
     seasons: Sequence[int],
 ) -> np.ndarray:
     """All is fitted to the values before the first origin."""
-    count, periods = origins[0], np.arange(len(inputs))
+    count = origins[0]
     seasons = [season for season in seasons if count >= max(MIN_CYCLES * season, season + 4)]
-    effects, factors, terms = np.zeros(len(inputs)), np.ones(len(inputs)), np.zeros(len(inputs))
-    if inputs.shape[1]:
-        lag = seasons[0] if seasons and count >= 4 * seasons[0] else 1
-        x, y = inputs[lag:count] - inputs[: count - lag], values[lag:count] - values[: count - lag]
-        effects = inputs @ _coefficients(x, y - y.mean(), penalties)
-    adjusted = values - effects[: len(values)]
-    for season in seasons + seasons[:-1]:  # a longer cycle puts back some of the shorter ones
-        past = adjusted[:count]
-        is_relative = past.min() > 0 and not terms.any()
-        if is_relative and (shape := 1 + profile(past, season, True)).min() > MIN_FACTOR:
-            factors = factors * shape[periods % season]
-        else:
-            terms = terms + profile(past, season, False)[periods % season]
-        adjusted = (values - effects[: len(values)]) / factors[: len(values)] - terms[: len(values)]
-
-    # What is always positive mostly changes in proportion to its size (Box and Cox 1964).
-    root = ROOT if adjusted[:count].min() > 0 else 1
-    ets, theta, variance = smoothed(_power(adjusted, 1 / root), origins, horizon)
-    variance = variance * (root * ets ** (root - 1)) ** 2
-    ets, theta = _power(ets, root), _power(theta, root)
-    ahead = origins[:, None] + np.arange(horizon)
-    middles = (np.stack([ets, theta]) + terms[ahead]) * factors[ahead] + effects[ahead]
+    root, effects = adjustment(values[:count], inputs, penalties, seasons)
+    values = root.forward(values)
+    ets, theta, variance = smoothed(values - effects[: len(values)], origins, horizon)
+    middles = np.stack([ets, theta]) + effects[origins[:, None] + np.arange(horizon)]
+    if root.degree > 1:  # a steep start would otherwise compound without end
+        highest = np.maximum.accumulate(values)[origins - 1, None]
+        middles = middles.clip(0, highest * MAX_GROWTH ** (1 / root.degree))
     # A season's shape was fitted to the same values, which hides some of their noise.
     variance = variance * count / max(count / 4, count - sum(seasons))
-    return np.concatenate([middles, [Z * variance**0.5 * factors[ahead]]])
-
-
-def _power(values: np.ndarray, exponent: float) -> np.ndarray:
-    return np.sign(values) * np.abs(values) ** exponent
-
-
-def _coefficients(x: np.ndarray, y: np.ndarray, penalties: Sequence[float]) -> np.ndarray:
-    """Ridge regression, made robust to spikes by fitting again with the residuals cut short."""
-    solver, target = np.linalg.solve(x.T @ x + np.diag(penalties), x.T), y
-    for _ in range(ROUNDS):
-        fitted = x @ (solver @ target)
-        limit = SPIKE * np.abs(y - fitted).mean()
-        target = fitted + (y - fitted).clip(-limit, limit)
-    return solver @ target
+    return np.concatenate([root.back(middles), [Z * variance**0.5 * root.slope(middles[0])]])
 
 
 def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.ndarray, ...]:
@@ -166,7 +133,7 @@ def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.
     if not unit:
         last = np.repeat(values[origins - 1, None], horizon, 1)
         return last, last, np.zeros_like(last)
-    values, zero = (values - centre) / unit, -centre / unit
+    values = (values - centre) / unit
     simple = fitted_ets(values, origins, horizon, has_trend=False)
     # Simple smoothing lags behind a trend. Add half the series' slope and it is Theta (Hyndman and
     # Billah 2003); add all of it, and it is ETS with a trend that never changes.
@@ -182,13 +149,6 @@ def smoothed(values: np.ndarray, origins: np.ndarray, horizon: int) -> tuple[np.
     }
     if count >= MIN_DAMPED:
         fits["damped"] = fitted_ets(values, origins, horizon, has_trend=True)
-    if count >= MIN_DAMPED and (sizes := values[:count] - zero).min() > 0:
-        rate = np.polyfit(np.arange(count), np.log(sizes), 1)[0]
-        ahead, behind = (np.expm1(np.minimum(rate * steps, MAX_GROWTH)) for steps in (leads, lags))
-        fits["compound"] = trended._replace(
-            middle=simple.middle + (simple.middle - zero) * ahead,
-            errors=simple.errors - (values - simple.errors - zero) * behind,
-        )
     # The trends are averaged by their evidence, which does better than choosing one (Kolassa 2011).
     aicc = np.array([fit.aicc(count) + DOUBTS[trend] for trend, fit in fits.items()])
     weights = np.exp((aicc.min() - aicc) / TEMPERATURE)
