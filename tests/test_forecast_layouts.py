@@ -88,10 +88,26 @@ def test_too_few_ids_are_not_called_exact_repeats(read, capsys):
     assert "exactly" not in capsys.readouterr().err
 
 
-def test_letter_case_makes_no_extra_series(read, capsys):
+def test_steps_and_ids_may_be_written_with_a_point(read):
+    panel = read(long(2, time=np.arange(1.0, 41), store=[7.0, 9.0]))
+    assert panel.names == ["7", "9"] and after(panel) == "41"
+    np.testing.assert_array_equal(panel.values, NOISE[:2])
+
+
+def test_rows_of_series_need_no_names_and_an_empty_one_is_no_series(read):
+    table = pd.DataFrame([["-"] * 40, *NOISE[:3]], columns=range(1980, 2020))
+    panel = read(table)
+    assert panel.names == ["1", "2", "3"]
+    np.testing.assert_array_equal(panel.values, NOISE[:3])
+
+
+@pytest.mark.parametrize("slip", ["YORK", "York.", "Ｙｏｒｋ"])
+def test_a_slip_of_spelling_makes_no_extra_series(read, capsys, slip):
     table = long(2, shop=["York", "Hull"])
-    table.loc[30:39, "shop"] = "YORK"
-    assert read(table).names == ["York", "Hull"] and "'YORK' as 'York'" in capsys.readouterr().err
+    table.loc[30:39, "shop"] = slip
+    assert (
+        read(table).names == ["York", "Hull"] and f"{slip!r} as 'York'" in capsys.readouterr().err
+    )
     assert read(long(2, sku=["ab", "AB"])).names == ["ab", "AB"]  # since they share their dates
 
 

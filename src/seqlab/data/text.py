@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import sys
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -213,3 +214,8 @@ def digest_of(files: Iterable[Path]) -> str:
             digest.update(block)
         digest.update(b"\0\xff")
     return digest.hexdigest()
+
+
+def folded(name: str) -> str:
+    """A name less the slips of typing it: letter case, full-width letters and a final stop."""
+    return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".。") or name

@@ -59,6 +59,16 @@ class Frame(NamedColumns):
         """Cells from all through the column."""
         return spelt(self.data[name].iloc[:: 1 + len(self) // count])
 
+    def without_points(self) -> "Frame":
+        """With 5 for 5.0 where a whole column is so written, since it may hold ids or steps."""
+        whole = {}
+        for name, first in zip(self.names, self.first_row(), strict=True):
+            if first.endswith(".0") and not self.is_parsed(name):
+                codes, cells = self.coded(name)
+                if all(re.fullmatch(r"(-?\d+\.0)?", cell) for cell in cells):
+                    whole[name] = np.array([cell[:-2] for cell in cells], object)[codes]
+        return replace(self, data=self.data.assign(**whole)) if whole else self
+
     def without(self, rows: np.ndarray) -> "Frame":
         """`rows` is a mask."""
         return replace(self, data=self.data[~rows]) if rows.any() else self

@@ -1,6 +1,5 @@
 """Labelled texts, tidied and split three ways."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from seqlab.console import shorten
 from seqlab.data.sources import Inputs, ReadContext, Source, listed
 from seqlab.data.split import DedupRule, dedup_ids, hold_out, overlap_note, text_hash
-from seqlab.data.text import fingerprint
+from seqlab.data.text import fingerprint, folded
 from seqlab.errors import SeqlabError
 from seqlab.tasks.classify.options import ClassifyOptions
 from seqlab.tasks.classify.reading import Labelled, Reader
@@ -105,8 +104,8 @@ def read_to_score(
 ) -> Labelled:
     """Labelled texts, with their labels spelt as the model's are."""
     data = Reader(like.ctx, like.text, like.label, classes=set(classes)).read(sources, part)
-    known, near = set(classes), {_plain(label): label for label in reversed(classes)}
-    data.labels = [x if x in known else near.get(_plain(x), x) for x in data.labels]
+    known, near = set(classes), {folded(label): label for label in reversed(classes)}
+    data.labels = [x if x in known else near.get(folded(x), x) for x in data.labels]
     if set(data.labels).isdisjoint(classes):
         raise SeqlabError(
             f"None of the labels in {listed(sources)} (such as {shorten(data.labels[0], 30)!r}) "
@@ -115,16 +114,11 @@ def read_to_score(
     return data
 
 
-def _plain(label: str) -> str:
-    """A label less the slips of typing it: letter case, full-width letters and a final stop."""
-    return unicodedata.normalize("NFKC", label).casefold().rstrip(".。") or label
-
-
 def _merge_spellings(data: Labelled) -> list[str]:
     """Give each label its commonest spelling, and return notes on what was found."""
     counts, spellings = Counter(data.labels), defaultdict(list)
     for label, _ in counts.most_common():
-        spellings[_plain(label)].append(label)
+        spellings[folded(label)].append(label)
     notes = []
     usual: dict[str, str] = {}
     for plain, (first, *others) in spellings.items():

@@ -116,7 +116,7 @@ def _frame(
         frame = frame_of(source)
     if (totals := columns.totals(frame)).any():
         ctx.note(f"Skipped a total on {on_lines(frame.lines[totals].tolist())}.")
-    return frame.without(totals)
+    return frame.without(totals).without_points()
 
 
 def _timing(

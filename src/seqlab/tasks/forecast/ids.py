@@ -11,6 +11,7 @@ import pandas as pd
 from seqlab.console import shorten
 from seqlab.data.sources import ReadContext
 from seqlab.data.tables.frame import Frame
+from seqlab.data.text import folded
 from seqlab.data.timeseries.numbers import is_numeric
 from seqlab.data.timeseries.spellings import MONTH
 from seqlab.errors import NeedsFlag
@@ -113,29 +114,29 @@ def series_codes(frame: Frame, keys: Sequence[str]) -> np.ndarray:
 def series_of(
     frame: Frame, keys: Sequence[str], times: np.ndarray | None, ctx: ReadContext
 ) -> tuple[np.ndarray, list[str]]:
-    """Each row's series, and each series' name. Spellings that differ only in letter case are one
+    """Each row's series, and each series' name. Spellings that differ only in case or form are one
     series, unless they share a date."""
     codes = series_codes(frame, keys)
     rows = np.empty(codes.max() + 1, np.int64)
     rows[codes] = np.arange(len(codes))  # any one row of each series
     parts = [np.array(cells, object)[of[rows]] for of, cells in map(frame.coded, keys)]
     names = ["/".join(part) for part in zip(*parts, strict=True)] or [""]
-    folded, _ = pd.factorize(pd.Index([name.strip().casefold() for name in names]))
-    if folded.max() + 1 < len(names) and times is not None:
+    alike, _ = pd.factorize(pd.Index([folded_name(name) for name in names]))
+    if alike.max() + 1 < len(names) and times is not None:
         periods = pd.factorize(times)[0]
-        if repeats(folded[codes], periods) == repeats(codes, periods):
+        if repeats(alike[codes], periods) == repeats(codes, periods):
             by_size = np.argsort(np.bincount(codes), kind="stable")
-            usual = {folded[i]: names[i] for i in by_size}
+            usual = {alike[i]: names[i] for i in by_size}
             merged = [
-                f"{n!r} as {usual[f]!r}"
-                for n, f in zip(names, folded, strict=True)
-                if n != usual[f]
+                f"{n!r} as {usual[a]!r}" for n, a in zip(names, alike, strict=True) if n != usual[a]
             ]
-            ctx.note(
-                f"Letter case does not make another series: read {shorten(', '.join(merged))}."
-            )
-            return folded[codes], [usual[i] for i in range(len(usual))]
+            ctx.note(f"Another spelling makes no new series: read {shorten(', '.join(merged))}.")
+            return alike[codes], [usual[i] for i in range(len(usual))]
     return codes, names
+
+
+def folded_name(name: str) -> str:
+    return "/".join(map(folded, name.split("/")))
 
 
 def repeats(series: np.ndarray, periods: np.ndarray) -> int:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from seqlab.data.sources import ReadContext
-from seqlab.data.tables.frame import Frame
+from seqlab.data.tables.frame import BLANKS, Frame
 from seqlab.data.tables.header import timeline
+from seqlab.data.tables.table import on_lines
 from seqlab.data.timeseries.spellings import looks_like_dates
 from seqlab.tasks.forecast import columns, ids
 from seqlab.tasks.forecast.options import NONE, ForecastOptions
@@ -25,12 +26,17 @@ def long_form(
     A later file is stacked if the first one was.
     """
     if periods := _periods_across(frame, options):
+        cells = frame.data[periods]
+        is_empty = (cells.isna() | cells.isin(BLANKS)).all(axis=1).to_numpy()
+        if 0 < is_empty.sum() < len(frame):
+            ctx.note(f"Skipped {on_lines(frame.lines[is_empty].tolist())} with no values.")
+            frame = frame.without(is_empty)
         rest = replace(frame, data=frame.data.drop(columns=periods))
-        keys = ids.row_names(rest, options.id)
+        if not (keys := ids.row_names(rest, options.id)):
+            numbers, keys = np.arange(1, len(frame) + 1), [SERIES]
+            frame = replace(frame, data=frame.data.assign(**{SERIES: numbers}))
         ctx.note(f"Each row is read as a series, over the columns {periods[0]} to {periods[-1]}.")
         melted = _melted(frame, keys, periods, PERIOD, _without_labels(periods))
-        if not keys:
-            melted.data[SERIES], keys = melted.lines.to_numpy(), [SERIES]
         return melted, replace(options, id=tuple(keys), date=(PERIOD,), target=(VALUE,)), False
     is_named = options.target or options.id or options.known_columns
     if was_stacked or (len(frame.names) > MANY_COLUMNS and not is_named):

@@ -26,6 +26,7 @@ from seqlab.tasks.forecast.data import read_later
 from seqlab.tasks.forecast.days import day_inputs
 from seqlab.tasks.forecast.features import Layout
 from seqlab.tasks.forecast.graph import graph
+from seqlab.tasks.forecast.ids import folded_name
 from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.legacy import PointForecaster, Widths
 from seqlab.tasks.forecast.network import QuantileForecaster
@@ -244,9 +245,11 @@ class Forecaster(Model[Meta, SeriesSplit]):
 
     def places(self, panel: Panel) -> np.ndarray:
         """Of its series among those of the training data; -1 for a new one."""
-        folded = {name.casefold(): i for i, name in enumerate(self.meta.names)}
+        folded = {folded_name(name): i for i, name in enumerate(self.meta.names)}
         exact = {name: i for i, name in enumerate(self.meta.names)}
-        return np.array([exact.get(name, folded.get(name.casefold(), -1)) for name in panel.names])
+        return np.array(
+            [exact.get(name, folded.get(folded_name(name), -1)) for name in panel.names]
+        )
 
     def read(self, sources: tuple[Source, ...], ctx: ReadContext) -> Panel:
         found = self.meta.columns, self.meta.calendar, self.conventions
