@@ -23,8 +23,9 @@ PRIOR = {LAST: 0.02, MEAN: 0.02, NAIVE: 0.03, ETS: 0.4, THETA: 0.5}
 TRUST, TRUSTED_WINDOWS = (0.05, 2.0), 4000
 """The network's prior weight with no windows to learn from and with many; and the midpoint."""
 LINEAR_TRUST = 0.4  # as a share of that
-REFIT_GAIN, REFIT_NARROWING = 1.25, 0.95
-"""To its weight and the intervals: they are judged before it has learned from the newest rows."""
+REFIT_GAIN = 1.25  # to its weight, which is judged before it has learned from the newest rows
+LENGTHS, WIDENING = (100, 500), (0.92, 1.03)
+"""To the intervals. A short series gains much from those rows; a long one mostly changes."""
 PRIOR_HORIZONS = 6.0  # what the prior weights count for, in independent forecasts
 MAX_FITTED = 60_000  # values
 NEGLIGIBLE = 0.01  # of the weight
@@ -51,10 +52,12 @@ class Blend:
     def widths(self, made: Forecasts) -> np.ndarray:
         return average(made.widths, self.width_weights)
 
-    def after_refit(self) -> "Blend":
+    def after_refit(self, length: float) -> "Blend":
+        """`length` is that of a typical series."""
+        widening = float(np.interp(length, LENGTHS, WIDENING))
         weights = {n: w * (REFIT_GAIN if n == NETWORK else 1) for n, w in self.weights.items()}
         weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}
-        factors = {n: [REFIT_NARROWING * f for f in factors] for n, factors in self.factors.items()}
+        factors = {n: [widening * f for f in factors] for n, factors in self.factors.items()}
         return replace(self, weights=weights, factors=factors)
 
     def recalibrated(self, made: Forecasts, origins: Origins, future: np.ndarray) -> "Blend":

@@ -1,5 +1,6 @@
 """Training a forecaster."""
 
+import numpy as np
 import torch
 
 from seqlab.data.sources import Inputs, ReadContext
@@ -86,7 +87,8 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
         scored = final = blend.fit(val, name, cut.train.seasoned, is_alone)
         if not model.options.split:
             final = blend.fit(val.joined(test), name, cut.everything.seasoned, is_alone)
-            final = final.after_refit() if objective.scored_weights else final
+            length = float(np.median(cut.data.ends - cut.data.starts))
+            final = final.after_refit(length) if objective.scored_weights else final
         blind = None
         if cut.blind_test:
             blind = predictors(series, test.origins, cut.blind_test.made, blind=True)
