@@ -41,9 +41,12 @@ class Exported:
         return self.tokenizer.decode(tokens)
 
     def classify(self, text: str) -> str:
-        plain = " " + " ".join(text.lower().split())
+        fields = " ␟ ".join(text.split("\t")) if len(self.facts["fields"]) > 1 else text
+        plain = " " + " ".join((fields if self.facts["cased"] else fields.lower()).split())
         tokens = self.tokenizer.encode(plain).ids[: self.facts["most_tokens"]]
         chances = self.run(tokens=[*tokens, self.facts["boundary"]])
+        if thresholds := self.facts["thresholds"]:
+            return "|".join(np.array(self.facts["classes"])[chances.ravel() >= thresholds])
         return f"{self.facts['classes'][chances.argmax()]} {chances.max():.4f}"
 
     def translate(self, text: str) -> str:

@@ -11,15 +11,16 @@ import pytest
 from conftest import CUES, TINY, as_csv, assert_same_weights, ctrl_c, names, read_data, reviews
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.metrics import f1_score
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.cli.output import inert
-from seqlab.data.ngrams import Ngrams
+from seqlab.data.ngrams import Ngrams, narrowed, normalized
 from seqlab.data.sources import ReadContext
-from seqlab.tasks.classify import metrics
-from seqlab.tasks.classify.blend import fit_blend, probabilities
+from seqlab.tasks.classify import baseline, metrics, verdict
+from seqlab.tasks.classify.blend import Blend, fit_blend
 from seqlab.tasks.classify.reading import Reader
 
 QUICK = TINY | {"task": "classify", "steps": 60}
@@ -30,7 +31,7 @@ def parsed(text):
 
 
 def examples(*paths, **options):
-    return read_data("classify", *paths, **options)
+    return read_data("classify", *paths, **{"steps": 1} | options)
 
 
 def test_the_commands(cli, write):
@@ -42,7 +43,8 @@ def test_the_commands(cli, write):
         "TF-IDF",
         "commonest class",
         "part of the blend",
-        "as 1",
+        "--threshold",
+        "as A",
     ):
         assert said in trained.err
     rows = parsed(cli("classify", "runs/reviews", stdin="so awful\n\n§§§\n足球比赛").out)
@@ -73,7 +75,7 @@ def test_labels_are_trimmed_and_stay_strings(judge):
 def test_each_backbone_learns_alone_and_reads_long_texts_whole(write, model):
     data = write("reviews.csv", as_csv(reviews(cues={"pos": "lovely", "neg": "awful"})))
     run = seqlab.train(data, model=model, context=8, **QUICK | {"steps": 120})
-    assert list(run.blend) == ["network"] and run.evaluate()["accuracy"] >= 0.9
+    assert list(run.blend.weights) == ["network"] and run.evaluate()["accuracy"] >= 0.9
     texts = ["kalo " * 50 + "awful", "kalo " * 50 + "lovely", "", "lovely"]
     together = run.probabilities(texts)
     assert together[1, run.classes.index("pos")] > together[0, run.classes.index("pos")]
@@ -135,8 +137,11 @@ def test_unclear_columns_are_listed_with_the_flags(write):
     ("name", "content", "message"),
     [
         ("a.csv", as_csv((text, "pos") for text, _ in PAIRS), "two or more"),
-        ("a.csv", as_csv((text, i) for i, (text, _) in enumerate(PAIRS)), "different labels"),
-        ("a.txt", "__label__a one\n__label__a __label__b two\n", "line 2 has several labels"),
+        ("a.csv", as_csv((text, f"n{i}") for i, (text, _) in enumerate(PAIRS)), "different labels"),
+        ("a.csv", as_csv((text, i % 40 / 10) for i, (text, _) in enumerate(PAIRS)), "are numbers"),
+        ("a.txt", "Ann\tB-PER\nsaw\tO\nRome\tB-LOC\n\n" * 9, "tags for single words"),
+        ("a.conllu", "1\tAnn\tPROPN\n", "tags for single words"),
+        ("a.xml", "<a>1 one</a>\n" * 9, r"does not read: \.xml"),
         ("a.txt", "\n".join(text for text, _ in PAIRS), "no labels"),
     ],
 )
@@ -205,7 +210,8 @@ def test_scores_agree_with_scikit_learn():
         rng.choice([*classes, "new"], 200, p=[0.8, 0.1, 0.05, 0.05]),
         rng.normal(size=(200, 3)),
     )
-    scores = metrics.scores({"tfidf": logits}, {"tfidf": 1.0}, list(labels), classes, "linear")
+    answers = metrics.answers({"tfidf": logits}, *[Blend({"tfidf": 1.0})] * 2)
+    scores = metrics.scores(answers, labels.tolist(), classes, is_multi_label=False)
     guesses = np.array(classes)[logits.argmax(1)]
     assert scores["accuracy"] == np.mean(guesses == labels)
     assert scores["macro_f1"] == pytest.approx(f1_score(labels, guesses, average="macro"))
@@ -216,10 +222,10 @@ def test_the_blend_calibrates_and_drops_a_useless_part():
     true = 2 * rng.normal(size=(4000, 3))
     labels = (true + rng.gumbel(size=true.shape)).argmax(1)
     parts = {"network": 4 * true, "tfidf": 3 * rng.normal(size=true.shape)}
-    weights = fit_blend(parts, labels)
-    odds = probabilities(parts, weights)
+    blend = fit_blend(parts, np.eye(3, dtype=bool)[labels])
+    odds = blend.probabilities(parts)
     assert metrics.calibration_error(odds.max(1), odds.argmax(1) == labels) < 0.03
-    assert list(weights) == ["network"]
+    assert list(blend.weights) == ["network"]
 
 
 @given(st.lists(st.text(), min_size=1, max_size=5))
@@ -247,3 +253,70 @@ def test_short_labels_merge_when_one_form_is_rare(write):
         (f"text {name}", label) for name, label in zip(sorted(set(names())), labels, strict=False)
     ]
     assert examples(write("a.csv", as_csv(rows))).classes == ["no", "AM", "Am"]
+
+
+def test_unsure_texts_are_left_blank(cli, judge):
+    rows = parsed(cli("classify", judge.path, "--threshold", 0.8, stdin="awful\n§§§\n").out)
+    assert [row[0] for row in rows[1:]] == ["-1", ""] and 0.2 < float(rows[2][1]) < 0.8
+    assert [p.label for p in judge.classify("awful", top=2, threshold=0.8)] == ["-1", ""]
+    assert "from 0 to 1" in cli("classify", judge.path, "--threshold", 80, stdin="a\n").err
+
+
+def test_the_held_out_texts_are_scored_first_and_then_learned(write):
+    """Each text's label is arbitrary, so it can be known only by having seen it."""
+    rows = [(text, "ab"[i % 2]) for i, (text, _) in enumerate(reviews(600, cues={"": ""}))]
+    model = seqlab.load(seqlab.train(write("a.csv", as_csv(rows)), **QUICK).path)
+    test = model.data.test
+    assert model.evaluate()["accuracy"] < 0.7
+    assert model.rescore()["confusion"] == model.evaluate()["confusion"]
+    unseen, seen = (m.probabilities(test.texts) for m in (model.scored(), model))
+    places = np.arange(len(test)), [model.classes.index(label) for label in test.labels]
+    assert np.mean(seen[places] > unseen[places]) > 0.8
+
+
+def test_a_few_texts_are_cross_validated_and_then_all_learned():
+    rows = reviews(25, cues={"": ""})
+    rows = [(text, "abcde"[i % 5]) for i, (text, _) in enumerate(rows)]
+    model = seqlab.train(rows, task="classify", time=5, quiet=True)
+    scores = model.evaluate()
+    assert scores["texts"] == 25 and scores["accuracy"] < 0.5 and "Cross-validated" in model.verdict
+    assert model.evaluate(rows)["accuracy"] == 1
+    assert model.rescore()["confusion"] == scores["confusion"]
+    assert "Worst mistakes" in seqlab.report(model).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "said"),
+    [(4, 0, "chance"), (5, 0, "chance"), (6, 0, "beats"), (0, 0, "chance"), (1, 9, "does not")],
+)
+def test_a_lead_must_pass_the_exact_test(wins, losses, said):
+    assert said in verdict.outcome({"only_right": {"model": wins, "baseline": losses}})
+
+
+def test_the_worst_of_many_classes_are_listed_and_told_apart():
+    names = [f"{'a very long beginning ' * 3}{i}" for i in range(77)]
+    truth = np.repeat(np.arange(77), 2)
+    logits = np.eye(77)[np.where(truth == 76, 3, truth)]
+    answers = metrics.answers({"tfidf": logits}, *[Blend({"tfidf": 9.0})] * 2)
+    lines = verdict.details(metrics.scores(answers, [names[i] for i in truth], names, False))
+    assert f"F1\n{names[76]} " in lines and f"{names[76]} as {names[3]} (2)" in lines
+
+
+def test_hard_negatives_and_pruned_weights_give_the_plain_svms_answers(monkeypatch):
+    rows = reviews(1500, cues={cue: f"{cue}ish" for cue in sorted(set(names()))[:30]})
+    texts, cells = zip(*rows, strict=True)
+    found = Ngrams(2, 3).of(texts)
+    present = narrowed(found, hashes := np.unique(found.indices))
+    targets = sparse.csr_array(np.array(cells)[:, None] == np.unique(cells))
+
+    def answers():
+        fitted = baseline.Linear.tfidf(present[:1200], targets[:1200], hashes % 2)
+        return fitted, baseline.Linear.of(fitted.saved())(present[1200:]).argmax(1)
+
+    _, plain = answers()
+    for name, value in {"MIN_NEGATIVES": 300, "MAX_WEIGHTS": 30 * 1000, "MAX_DENSE": 0}.items():
+        monkeypatch.setattr(baseline, name, value)
+    fitted, quick = answers()
+    assert fitted.weights.shape == (1000, 30) and np.mean(quick == plain) > 0.97
+    lengths = normalized(present, np.ones(len(hashes)), hashes % 2).power(2) @ (hashes % 2)
+    np.testing.assert_allclose(lengths, 1, atol=1e-4)

@@ -1,13 +1,15 @@
 """The docs' examples run, on small files and for a few steps; and their links lead somewhere."""
 
+import json
 import re
 import runpy
 import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from conftest import ROOT, as_csv, numerals, prose, reviews, sales
+from conftest import ROOT, as_csv, names, numerals, prose, reviews, sales
 
 import seqlab
 from seqlab.cli.commands import app
@@ -32,6 +34,13 @@ def workplace(write, monkeypatch):
     for stem in ("train", "test"):
         for ending, side in zip(("en", "de"), zip(*numerals(60), strict=True), strict=True):
             write(f"{stem}.{ending}", "\n".join(side))
+    write("poems.json", json.dumps([{"paragraphs": [name, name]} for name in names(40)]))
+    write(
+        "names.csv",
+        as_csv(zip(names(40), ["French", "Japanese"] * 20, strict=True), ("name", "language")),
+    )
+    for seed, language in enumerate(("French", "Japanese")):
+        write(f"names/{language}.txt", "\n".join(names(20, seed)))
     write("sales.csv", sales().to_csv(index=False))
     write("newer.csv", sales(620).to_csv(index=False))
 
@@ -69,7 +78,9 @@ def test_the_examples_run(page, workplace, cli):
     for made in ("runs", "book-hf"):
         shutil.rmtree(made, ignore_errors=True)
     prepare(code)
-    exec(code, {"seqlab": seqlab, "frame": sales(), "newer_frame": sales(620)})
+    table = pd.DataFrame(reviews(100), columns=["text", "label"])
+    given = {"frame": sales(), "newer_frame": sales(620), "reviews": table, "other_reviews": table}
+    exec(code, given | {"seqlab": seqlab, "texts": table["text"], "labels": table["label"]})
 
 
 @every_page

@@ -86,12 +86,23 @@ def test_llama_cpp_gives_the_same_ids_and_greedy_text(generators, name):
     ids = json.loads(
         llama("tokenize", "-p", prompt + AWKWARD, "--ids", "--no-parse-special", "--no-escape")
     )
-    assert ids == [0] * model.sampler.items + model.tokenizer.encode(prompt + AWKWARD).tolist()
+    assert (
+        ids
+        == [model.tokenizer.size] * model.sampler.items
+        + model.tokenizer.encode(prompt + AWKWARD).tolist()
+    )
     # It is greedy, and prints directly. llama-completion's logging thread can lose text at exit.
     out = llama("simple", "-n", 24, prompt)
-    text = out.decode(errors="ignore").removesuffix("\n").removeprefix("<|end of item|>")
+    text = out.decode(errors="ignore").removesuffix("\n").removeprefix("<|start of item|>")
     length = None if model.sampler.items else len(text) - len(prompt)
     assert len(text) > len(prompt) and text == model.generate(prompt, temperature=0, length=length)
+
+
+def test_llama_cpp_writes_an_item_with_no_prompt(generators):
+    model = next(model for model, _ in generators.values() if model.sampler.items)
+    seqlab.export(model.path, "gguf", "model.gguf")
+    out = llama("completion", "-no-cnv", "--temp", 0, "-n", 30, "--no-warmup")
+    assert out.decode().strip().startswith(model.generate(temperature=0))
 
 
 def exported(model):
@@ -137,7 +148,9 @@ def test_classifiers_as_onnx(judge, name):
     run = exported(model)
     for batch, length in [(1, 1), (4, 5), (1, 8), (3, 16), (2, 203)]:
         tokens = ragged(model, batch, length)
-        assert_close(run(tokens=tokens), (model.module(tokens) * model.blend["network"]).softmax(1))
+        assert_close(
+            run(tokens=tokens), (model.module(tokens) * model.blend.weights["network"]).softmax(1)
+        )
     label, confidence = example("So  LOVELY").rsplit(" ", 1)
     assert (label, pytest.approx(float(confidence), abs=1e-3)) == model.classify("So  LOVELY")
 

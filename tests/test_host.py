@@ -92,9 +92,7 @@ def test_a_tilde_is_the_home_folder(write, monkeypatch, tmp_path):
     assert not Path("~").exists()
 
 
-@pytest.mark.parametrize(
-    "data", [prose(), prose().replace("\n", " "), ["One.\nTwo."], "a\0\nb"], ids=len
-)
+@pytest.mark.parametrize("data", [prose(), prose().replace("\n", " "), "a\0\nb"], ids=len)
 def test_a_text_in_place_of_its_file_gets_a_short_message(writer, data):
     for use in (seqlab.train, writer.evaluate):
         with pytest.raises(SeqlabError, match="looks like the text itself") as error:

@@ -10,7 +10,7 @@ from seqlab.tasks.registry import TASKS
 
 SOURCE = ROOT / "src/seqlab"
 LAYERS = [
-    "__init__ __main__ cli web exports",
+    "__init__ __main__ cli web exports estimator",
     "api comparison",
     "tasks",
     "training decoding pages",
@@ -49,7 +49,8 @@ def test_only_the_registry_leads_to_a_task(task):
     }
     for_types = {"api.py", "tasks/model.py"}
     generators_formats = {"exports/hf.py", "exports/gguf.py", "exports/lfm2.py"}
-    assert knowing - for_types == (generators_formats if task == "generate" else set())
+    front_ends = {"generate": generators_formats, "classify": {"estimator.py"}}
+    assert knowing - for_types == front_ends.get(task, set())
 
 
 def test_the_models_hold_no_plumbing():

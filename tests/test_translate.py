@@ -16,6 +16,7 @@ import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.decoding.beam import beam_search
 from seqlab.tasks.translate import baseline, metrics, recipe
+from seqlab.tasks.translate.habits import Habits
 from seqlab.tasks.translate.options import TranslateOptions
 from seqlab.tasks.translate.search import encode
 
@@ -222,3 +223,26 @@ def test_resuming_and_moving(write, at_step):
 def test_the_tokenizer_follows_the_job(source, target, kind):
     pairs = [(source.format(i), target.format(i)) for i in range(50)]
     assert recipe.train_tokenizer(pairs, TranslateOptions(), work=10).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("sources", "asked", "read"),
+    [
+        (["春 风", "山 水 天"], "春风山水", ["春 风 山 水"]),
+        (["春风", "山水天"], "春 风 山 水", ["春风山水"]),
+        (
+            ["A dog runs.", "Mr. Li sits."],
+            "Mr. Li runs. A dog sits!",
+            ["Mr. Li runs.", "A dog sits!"],
+        ),
+        (["A dog runs. It sits."], "A cat sits. It runs.", ["A cat sits. It runs."]),
+        (["你好。", "再见。"], "你好。再见！", ["你好。", "再见！"]),
+    ],
+)
+def test_a_source_is_put_as_the_training_sources_were(sources, asked, read):
+    assert Habits.of(sources).sentences(asked) == read
+
+
+def test_each_sentence_on_a_line_is_translated(speller):
+    first, second = speller.translate(["12!", "34 5"])
+    assert speller.translate("12! 34 5") == first + second

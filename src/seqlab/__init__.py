@@ -11,6 +11,7 @@ from seqlab.errors import Interrupted, SeqlabError
 
 if TYPE_CHECKING:
     from seqlab.api import compare, load, train
+    from seqlab.estimator import TextClassifier
     from seqlab.exports import export
     from seqlab.host import tune_process
     from seqlab.models import register
@@ -21,13 +22,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
-    "Backbone", "Interrupted", "SeqlabError", "Shape", "compare", "export", "load", "register",
-    "report", "serve", "train", "tune_process",
+    "Backbone", "Interrupted", "SeqlabError", "Shape", "TextClassifier", "compare", "export",
+    "load", "register", "report", "serve", "train", "tune_process",
 ]  # fmt: skip
 
 # Imported on first use, because PyTorch takes a second to load and `seqlab --help` needs none.
 _HOMES = {
-    "train": "api", "load": "api", "compare": "api",
+    "train": "api", "load": "api", "compare": "api", "TextClassifier": "estimator",
     "report": "web.report", "serve": "web.server", "export": "exports",
     "register": "models", "Backbone": "models.base", "Shape": "plan", "tune_process": "host",
 }  # fmt: skip

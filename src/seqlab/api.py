@@ -1,14 +1,14 @@
 """The library's entry points: train, load and compare."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
 from seqlab import console
 from seqlab.comparison import Comparison
 from seqlab.config import SharedSettings
-from seqlab.data.sources import Data, Inputs, as_sources
+from seqlab.data.sources import Data, Inputs, as_sources, in_memory
 from seqlab.errors import SeqlabError
 from seqlab.run.folder import new_folder
 from seqlab.tasks import model, pipeline
@@ -47,9 +47,16 @@ def train(  # type: ignore[misc]
 
     `callback` is called with each record that is written to the run's metrics.jsonl.
     """
-    run = pipeline.train(Inputs(as_sources(data), as_sources(val)), options, Clock(), callback)
-    device = options.get("device")
-    return trained_model(run.snapshot(), None if device is None else str(device))
+    return _trained(Inputs(as_sources(data), as_sources(val)), options, callback)
+
+
+def _trained(
+    inputs: Inputs, options: Mapping[str, object], callback: Callback | None = None
+) -> AnyModel:
+    run, device = pipeline.train(inputs, options, Clock(), callback), options.get("device")
+    model = trained_model(run.snapshot(), None if device is None else str(device))
+    model.inputs = Inputs(*(part if in_memory(part) else () for part in (inputs.data, inputs.val)))
+    return model
 
 
 @overload
@@ -78,7 +85,11 @@ def opened(run: AnyModel | RunPath, device: str | None = None) -> AnyModel:
     """A model or a run folder, as a model on the given device."""
     if not isinstance(run, Model):
         return load(run, device)
-    return run if device in (None, str(run.hardware.device)) else trained_model(run.run, device)
+    if device in (None, str(run.hardware.device)):
+        return run
+    moved = trained_model(run.run, device)
+    moved.inputs = run.inputs
+    return moved
 
 
 def compare(
@@ -99,8 +110,7 @@ def compare(
         check_model(task, name)
 
     def train_one(name: str, folder: Path) -> AnyModel:
-        own = {**given, "model": name, "out": folder, "quiet": True}
-        return trained_model(pipeline.train(inputs, own, Clock()).snapshot(), settings.device)
+        return _trained(inputs, {**given, "model": name, "out": folder, "quiet": True})
 
     with console.quietly(settings.quiet):
         pipeline.download(inputs, Clock())

@@ -70,7 +70,7 @@ class Comparison(list[Scores]):
         results = model.results
         history, scores = results["history"], results["held_out"]
         if "subsample" in scores:  # its size depends on the model, so score all of it instead
-            with suppress(SeqlabError):  # a DataFrame cannot be read again
+            with suppress(SeqlabError):  # a pipe cannot be read again
                 scores = model.rescore()
         self.headline = model.headline
         self.curves[name] = history["checks"]

@@ -172,7 +172,9 @@ class Sampling(Options):
     stop: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """End a sample just before this text."""
     new_only: bool = False
-    """Reject items that are in the training data."""
+    """Reject items that are in the data."""
+    label: str | None = None
+    """The category to write in, for a run trained with --label. Default: any."""
     seed: int | None = None
     """Makes the samples repeatable."""
 

@@ -10,7 +10,7 @@ from seqlab import __version__, console
 from seqlab.cli.flags import flags_of
 from seqlab.cli.output import destination, print_json, show, write_csv
 from seqlab.config import Sampling, Search, Settings, SharedSettings
-from seqlab.data.sources import Inputs
+from seqlab.data.sources import Inputs, Name
 from seqlab.files import refuse_existing, user_path
 from seqlab.training.budget import Clock
 
@@ -93,7 +93,8 @@ def classify(
     /,
     *,
     top: int = 1,
-    text: str | None = None,
+    threshold: float | None = None,
+    text: tuple[str, ...] = (),
     out: CsvFile = None,
     encoding: Encoding = None,
     device: Device = None,
@@ -106,14 +107,16 @@ def classify(
         One text a line, or a table. Default: standard input.
     top
         How many labels to give, likeliest first.
+    threshold
+        Leave a label blank if its probability is below this.
     text
-        A table's column of texts. Default: as in training.
+        A table's columns of text. Default: as in training.
     """
     from seqlab.api import load
 
     write_csv(
         load(run, device, task="classify").classify_file(
-            file and user_path(file), top, text, encoding
+            file and user_path(file), top, text, encoding, threshold
         ),
         out,
     )
@@ -211,7 +214,7 @@ def evaluate(
     from seqlab.api import load
 
     model = load(run, device)
-    scores = model.evaluate(data, window=window, encoding=encoding)
+    scores = model.evaluate([*map(Name, data)], window=window, encoding=encoding)
     if json:
         print_json(scores)
         return
@@ -245,7 +248,8 @@ def compare(
     """
     from seqlab.api import compare
 
-    comparison = compare(data, models=models, val=val, **vars(flags or CompareFlags()))
+    names, held_out = [*map(Name, data)], [*map(Name, val)]
+    comparison = compare(names, models=models, val=held_out, **vars(flags or CompareFlags()))
     if json:
         print_json(comparison)
     else:
@@ -253,7 +257,9 @@ def compare(
 
 
 @app.command(sort_key=7)
-def report(*runs: Path, out: Path | None = None, device: Device = "cpu") -> None:
+def report(
+    *runs: Path, out: Path | None = None, data: tuple[Path, ...] = (), device: Device = "cpu"
+) -> None:
     """Write one HTML page that looks inside a model, and print its name.
 
     Parameters
@@ -262,10 +268,12 @@ def report(*runs: Path, out: Path | None = None, device: Device = "cpu") -> None
         A run; or several, or a compare folder, to show side by side.
     out
         A new file. Default: named after the run, in this folder.
+    data
+        The training data, if it has moved.
     """
     from seqlab.web.report import report
 
-    show(report(runs, out, device))
+    show(report(runs, out, device, data=data or None))
 
 
 @app.command(sort_key=8)

@@ -32,13 +32,9 @@ def named(source: Source) -> Dataset | None:
 def locate(
     sources: Sequence[Source], part: str = "train", pause: Pause = nullcontext
 ) -> list[Path]:
-    """The path of each source. A data set's bare name stands for the given part, if it has one."""
+    """The path of each name. A data set's bare name stands for the given part, if it has one."""
     paths = []
-    for source in sources:
-        if not isinstance(source, str):
-            raise SeqlabError(
-                'A DataFrame is for task="forecast". For other tasks, save it as a table.'
-            )
+    for source in (source for source in sources if isinstance(source, str)):
         if dataset := named(source):
             chosen = source.partition(":")[2] or (part if part in dataset.parts else "train")
             if chosen not in dataset.parts:
@@ -49,7 +45,7 @@ def locate(
         elif "\n" in source or len(source) > 255:
             raise SeqlabError(
                 f"DATA names files, but {console.shorten(source, 40)!r} looks like the text "
-                "itself. Save it in a file, and give that file's name."
+                "itself. Save it in a file, or in Python put it in a list."
             )
         else:
             raise SeqlabError(

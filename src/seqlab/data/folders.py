@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from seqlab.data.sources import ReadContext
-from seqlab.data.text import suffix
+from seqlab.data.text import BINARY, NEVER_PLAIN, check_format, suffix
 from seqlab.errors import SeqlabError
 
 NOT_TEXT = {
-    ".jpg", ".jpeg", ".png", ".gif", ".webp", ".ico", ".pdf", ".doc", ".docx", ".epub", ".xlsx",
-    ".xls", ".ods", ".zip", ".mp3", ".mp4", ".wav", ".mid", ".pyc", ".so", ".db", ".lnk",
+    ".jpg", ".jpeg", ".png", ".gif", ".webp", ".ico", ".mp3", ".mp4", ".wav", ".mid", ".pyc", ".so",
+    ".lnk", *BINARY, *NEVER_PLAIN - {".json"},
 }  # fmt: skip
 HIDDEN = re.compile(
     r"(?is)\..*|~\$.*|.*[:\uf03a]Zone\.Identifier|desktop\.ini|(eh)?thumbs\.db|\$RECYCLE\.BIN"
@@ -26,6 +26,7 @@ def find_files(paths: Iterable[Path], ctx: ReadContext, keep: Iterable[str] = ()
     files, unreadable = [], NOT_TEXT.difference(keep)
     for path in paths:
         if not path.is_dir():
+            check_format(path, is_table=False)
             files.append(path)
             continue
         inside = list(_walk(path, {path.resolve()}))
@@ -36,6 +37,13 @@ def find_files(paths: Iterable[Path], ctx: ReadContext, keep: Iterable[str] = ()
             ctx.note(f"Skipped {len(inside) - len(kept):,} files in {path} that are not text.")
         files += kept
     return files
+
+
+def class_names(files: Sequence[Path]) -> list[str]:
+    """`French.txt` is French; but of `reviews.pos` and `reviews.neg`, the endings tell."""
+    bare = [Path(re.sub(r"(?i)\.gz$", "", file.name)) for file in files]
+    by_ending = len({file.suffix for file in bare}) > 1 and len({file.stem for file in bare}) == 1
+    return [(file.suffix[1:] if by_ending else file.stem).strip() for file in bare]
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -12,6 +12,7 @@ from seqlab.data.tokenizer import code_points
 
 BITS = 24  # of a hash; the few n-grams that collide are nearly all too rare to matter
 CHARACTERS_AT_ONCE = 200_000  # so that the working arrays stay in a CPU's cache
+FEW = 300_000  # n-grams, which are searched for sooner than a table of all hashes is filled
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 SPACE, LETTER, ALONE = range(3)
 
@@ -102,9 +103,13 @@ def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
 
 def narrowed(found: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
     """Only the columns of the sorted hashes `kept`."""
-    places = np.zeros(1 << BITS, np.int32)  # untouched pages cost nothing
-    places[kept] = np.arange(1, len(kept) + 1)
-    columns = places[found.indices]
+    if found.nnz < FEW or not len(kept):
+        columns = np.searchsorted(kept, found.indices).astype(np.int32) + 1
+        columns *= np.append(kept, -1)[columns - 1] == found.indices
+    else:
+        places = np.zeros(1 << BITS, np.int32)
+        places[kept] = np.arange(1, len(kept) + 1)
+        columns = places[found.indices]
     starts = np.append(0, np.cumsum(known := columns > 0, dtype=np.int32))[found.indptr]
     parts = found.data[: starts[-1]], columns[known] - 1, starts.astype(np.int32)
     return sparse.csr_array(parts, shape=(found.shape[0], len(kept)))
@@ -112,8 +117,22 @@ def narrowed(found: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
 
 def weighted(present: sparse.csr_array, weights: np.ndarray) -> sparse.csr_array:
     """Each 1 replaced by its column's weight, and each row then scaled to length 1."""
-    lengths = np.sqrt(present @ np.square(weights)) + 1e-6
-    values = weights[present.indices] / np.repeat(lengths, np.diff(present.indptr))
+    features = normalized(present, weights, None)
+    features.data *= weights[present.indices]
+    return features
+
+
+def normalized(
+    present: sparse.csr_array, weights: np.ndarray, blocks: np.ndarray | None
+) -> sparse.csr_array:
+    """The same, short of the weights. Given each column's block, each block has length 1."""
+    squares, counts = np.square(weights)[:, None], np.diff(present.indptr)
+    if blocks is None:
+        values = np.repeat(1 / (np.sqrt(present @ squares[:, 0]) + 1e-6), counts)
+    else:
+        lengths = np.sqrt(present @ (squares * (blocks[:, None] == np.arange(blocks.max() + 1))))
+        rows = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        values = (1 / (lengths + 1e-6))[rows, blocks[present.indices]]
     return sparse.csr_array((values, present.indices, present.indptr), shape=present.shape)
 
 

@@ -88,6 +88,14 @@ def hold_out(
     return mask
 
 
+def folds_of(keys: Sequence[int], strata: Sequence[str], count: int) -> np.ndarray:
+    """Each row's fold. Each stratum is dealt out in turn, and rows with one key stay together."""
+    folds: dict[int, int] = {}
+    for _, key in sorted(zip(strata, keys, strict=True)):
+        folds.setdefault(key, len(folds) % count)
+    return np.array([folds[key] for key in keys])
+
+
 def overlap_note(held_out: Sequence[str], train: Sequence[str], unit: str) -> str | None:
     """A warning, if any held-out text has a near-duplicate among the others."""
     return overlap_among(dedup_ids(held_out), set(dedup_ids(train)), unit)

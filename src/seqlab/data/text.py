@@ -22,12 +22,42 @@ MAX_STREAMED_BYTES = 8 << 30
 MAX_LINE = 64 << 20  # characters, in a table or in texts to classify or translate
 BLOCK = 8192  # characters
 WORKBOOKS = {".xlsx", ".xls", ".ods"}
-TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", *WORKBOOKS}
+NEVER_PLAIN = {".json", ".parquet", *WORKBOOKS}
+"""Tables that make no sense as running text."""
+TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", *NEVER_PLAIN}
+BINARY = {
+    ".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".pages", ".numbers", ".xlsb", ".xlsm",
+    ".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".feather", ".arrow", ".avro",
+    ".orc", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".db", ".sqlite", ".sqlite3", ".sav", ".dta",
+    ".rds", ".rdata", ".sas7bdat", ".mat",
+}  # fmt: skip
+MARKUP = {
+    ".xml",
+    ".html",
+    ".htm",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".arff",
+    ".tmx",
+    ".xliff",
+    ".po",
+    ".sql",
+}
+"""Text to a generator, but no table."""
 
 
 def suffix(path: Path) -> str:
     """The file's type, whatever its letter case, and whether or not it is compressed."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def check_format(path: Path, is_table: bool) -> None:
+    if (kind := suffix(path)) in BINARY or (is_table and kind in MARKUP):
+        raise SeqlabError(
+            f"{path} is in a format that seqlab does not read: {kind}. "
+            "Save it as .txt, .csv, .xlsx, .json or .parquet."
+        )
 
 
 @contextmanager
@@ -115,6 +145,8 @@ def decode(raw: bytes, encoding: str | None, name: str) -> str:
 def stream_lines(path: Path | None, ctx: ReadContext, limit: int | None) -> Iterator[str]:
     """The lines of a file or of standard input, read as `read_text` would but in flat memory."""
     name = path or "Standard input"
+    if path:
+        check_format(path, is_table=False)
     for number, line in enumerate(_streamed(path, ctx.encoding, limit, _line), 1):
         if number == 1:
             show_first_line(name, line, ctx)

@@ -33,6 +33,8 @@ def export(
         )
     with new_output(user_path(out)) as path, needs_extra("export"), torch_defaults():
         import_module(f"seqlab.exports.{format}").write(model, path)
+    if note := model.export_note():
+        say(note)
     if model.run.has(TOKENIZER):
         say(model.tokenizer.what_it_holds())
     return user_path(out)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import gguf
+import torch
 
 from seqlab.data.tokenizer import EOS_ID, FIRST_LEARNED
 from seqlab.exports import lfm2
@@ -10,13 +11,17 @@ from seqlab.models.hybrid import KERNEL_SIZE
 from seqlab.models.positions import BASE
 from seqlab.tasks.generate.model import Generator
 
+BOS_TOKEN = "<|start of item|>"  # llama.cpp writes nothing after a prompt that ends in a boundary
+MIN_ITEM_CONTEXT = 256
+
 
 def write(model: Generator, path: Path) -> None:
     shape, file = model.plan.shape, gguf.GGUFWriter(path, "lfm2")
     file.add_name(path.stem)
     file.add_file_type(gguf.LlamaFileType.ALL_F32)
-    file.add_vocab_size(model.tokenizer.size)
-    file.add_context_length(shape.context)
+    file.add_vocab_size(model.tokenizer.size + model.sampler.items)
+    # llama.cpp refuses a prompt that nearly fills the context, and an item ends by itself.
+    file.add_context_length(max(shape.context, MIN_ITEM_CONTEXT * model.sampler.items))
     file.add_embedding_length(shape.width)
     file.add_feed_forward_length(shape.hidden)
     file.add_block_count(shape.layers)
@@ -28,7 +33,12 @@ def write(model: Generator, path: Path) -> None:
     file.add_rope_freq_base(BASE)
     _add_tokenizer(file, model)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LFM2, shape.layers)
-    for name, weight in lfm2.weights(model.module).items():
+    weights = lfm2.weights(model.module)
+    if model.sampler.items:  # `BOS_TOKEN` is read as a boundary, and is as unlikely as a bad byte
+        never = model.tokenizer.pieces.index(b"\xff")
+        for name, row in (("model.embed_tokens.weight", EOS_ID), ("lm_head.weight", never)):
+            weights[name] = torch.cat([weights[name], weights[name][[row]]])
+    for name, weight in weights.items():
         matrix = weight[:, 0] if weight.ndim == 3 else weight  # kernels are 2-D there
         file.add_tensor(str(names.get_name(name, [".weight"])), matrix.numpy())
     file.write_header_to_file()
@@ -52,8 +62,10 @@ def _add_tokenizer(file: gguf.GGUFWriter, model: Generator) -> None:
         file.add_tokenizer_model("llama")
         file.add_add_space_prefix(False)
         file.add_unk_token_id(EOS_ID)
+    if model.sampler.items:
+        names, kinds = [*names, BOS_TOKEN], [*kinds, gguf.TokenType.CONTROL]
     file.add_token_list(names)
     file.add_token_types(kinds)
-    file.add_bos_token_id(EOS_ID)
+    file.add_bos_token_id(tokenizer.size if model.sampler.items else EOS_ID)
     file.add_eos_token_id(EOS_ID)
     file.add_add_bos_token(model.sampler.items)

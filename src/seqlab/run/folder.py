@@ -29,11 +29,22 @@ CHECKPOINT = "checkpoint.safetensors"
 TOKENIZER = "tokenizer.json"
 TABLES = "tables.safetensors"
 OUTLOOK = "forecast.safetensors"
+SCORED_WEIGHTS = "scored.safetensors"
 RESULTS = "results.json"
 METRICS = "metrics.jsonl"
 LOCK = ".lock"
 REPLACEMENT = ".replacement"
-FILES = (MANIFEST, TOKENIZER, TABLES, WEIGHTS, CHECKPOINT, METRICS, OUTLOOK, RESULTS)
+FILES = (
+    MANIFEST,
+    TOKENIZER,
+    TABLES,
+    WEIGHTS,
+    CHECKPOINT,
+    METRICS,
+    OUTLOOK,
+    SCORED_WEIGHTS,
+    RESULTS,
+)
 """In the order that they are first written."""
 
 

@@ -56,6 +56,11 @@ def migrate(run: Snapshot, build: Callable[[Snapshot], nn.Module] | None = None)
         is_forecaster = old["settings"]["task"] == "forecast"
         widths = _forecast_files(run, old["facts"]) if is_forecaster else None
         run.write_json(MANIFEST, _manifest(old, widths))
+    if old["settings"]["task"] == "classify" and run.has(RESULTS):
+        with run.reading(RESULTS):
+            results = run.read_json(RESULTS)
+            weights = results["blend"].get("weights", results["blend"])
+        run.write_json(RESULTS, results | {"blend": {"weights": weights}})
     model = old["plan"]["shape"]["model"]
     if run.has(WEIGHTS):
         weights, notes = run.read_tensors(WEIGHTS)
@@ -77,6 +82,9 @@ def _manifest(old: Json, widths: Json | None) -> Json:
     meta |= meta.pop("limits", {})
     meta["dedup"] = meta.pop("twins", "alphanumeric")
     options = dict(settings)
+    options |= {key: _as_list(options.get(key)) for key in ("text", "label")}
+    if settings["task"] == "classify":
+        meta["columns"] = [*map(_as_list, meta["columns"])]
     if settings["task"] == "forecast":
         _forecast_manifest(options, meta, widths)
     plan = _renamed(old["plan"]) | {"optimization": _renamed(old["plan"]["optimization"])}
@@ -96,10 +104,14 @@ def _manifest(old: Json, widths: Json | None) -> Json:
     }
 
 
+def _as_list(column: str | None) -> list[str]:
+    return [column] if column else []
+
+
 def _forecast_manifest(options: Json, meta: Json, widths: Json | None) -> None:
     """It read one id column, no known inputs, and no gap as zero."""
     for chosen in (options, meta["columns"]):
-        chosen["id"] = [chosen["id"]] if chosen["id"] else []
+        chosen["id"] = _as_list(chosen["id"])
     is_total = options["aggregate"] in ("sum", "count")
     options |= {"known": ["none"], "gaps": "zero" if is_total else "carry"}
     meta["columns"]["known"] = []

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from seqlab import models
 from seqlab.config import Options, Settings, SharedSettings, check_names, flag
 from seqlab.data import datasets
-from seqlab.data.sources import Inputs
+from seqlab.data.sources import Inputs, Source
+from seqlab.data.tables.records import columns_of
 from seqlab.data.text import TABLE_SUFFIXES, suffix
 from seqlab.errors import SeqlabError
 from seqlab.tasks import registry
@@ -55,7 +56,7 @@ def configure(inputs: Inputs, given: Given, base: Model[Any, Any] | None = None)
     if base:
         given = _inherited(base, given)
     dataset = datasets.named(inputs.data[0]) if len(inputs.data) == 1 else None
-    name = given.get("task") or (dataset.task if dataset else _default_task(inputs))
+    name = given.get("task") or (dataset.task if dataset else _default_task(inputs, given))
     task, settings = registry.find(name), general_settings({**given, "task": name})
     options = task_options(name, given)
     if settings.recipe not in task.recipes:
@@ -73,14 +74,21 @@ def check_model(task: AnyTask, name: str | None) -> None:
         models.find(name)
 
 
-def _default_task(inputs: Inputs) -> str:
-    for source in inputs.data:
-        if isinstance(source, str) and suffix(Path(source)) in TABLE_SUFFIXES:
+def _default_task(inputs: Inputs, given: Given) -> str:
+    for source in inputs.data if given.get("label") or not given.get("text") else ():
+        if _is_table(source):
             raise SeqlabError(
                 f"{source} is a table. Say what to learn from it: --task classify, "
-                "--task translate or --task forecast; or --task generate to read it as text."
+                "--task translate, --task forecast, or --task generate with --text COLUMN."
             )
     return registry.DEFAULT_TASK
+
+
+def _is_table(source: Source) -> bool:
+    if isinstance(source, str):
+        return suffix(Path(source)) in TABLE_SUFFIXES
+    columns = [*columns_of(source.value, str(source)).values()]
+    return len(columns) > 1 or not any(isinstance(v, str) for c in columns for v in c[:100] or [""])
 
 
 def _inherited(base: Model[Any, Any], given: Given) -> Given:

@@ -1,19 +1,21 @@
 """What every task's trained model has, and how one is opened."""
 
+import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from seqlab import console, models
 from seqlab.config import Options
-from seqlab.data.sources import Data, Inputs, ReadContext, Source, as_sources
+from seqlab.data.sources import Data, InMemory, Inputs, ReadContext, Source, as_sources
+from seqlab.data.tables.table import Table, table_of
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError, as_later_file
 from seqlab.files import user_path
@@ -76,7 +78,7 @@ class Model(ABC, Generic[MetaT, SplitT]):
 
     meta_type: ClassVar[type]
     """A dataclass: what the model must know of its data."""
-    headline: ClassVar[tuple[str, ...]]
+    headline: tuple[str, ...]
     """The scores that sum up a model, the most telling first."""
     takes_window: ClassVar[bool] = False
 
@@ -94,6 +96,8 @@ class Model(ABC, Generic[MetaT, SplitT]):
         self.tables = run.read_tensors(TABLES)[0] if run.has(TABLES) else {}
         self.results: dict[str, Any] = run.read_json(RESULTS) if run.has(RESULTS) else {}
         """The held-out scores, verdict and learning curve; empty until the run has finished."""
+        self.inputs = Inputs()
+        """The run's data, where it is not at the place that the run names."""
         self.module = self.build()
 
     @abstractmethod
@@ -143,10 +147,18 @@ class Model(ABC, Generic[MetaT, SplitT]):
         """The run's data, read and split again; None if it has moved or changed."""
         setup, ctx = Setup(self.settings, self.options), ReadContext(self.settings.encoding)
         try:
-            data = self.kind.read(saved_inputs(self.run, Inputs()), setup, ctx, self.meta)
+            data = self.kind.read(saved_inputs(self.run, self.inputs), setup, ctx, self.meta)
         except (SeqlabError, OSError):
             return None
         return data if data.fingerprint == self.manifest.fingerprint else None
+
+    def with_data(self, data: Data, val: Data = None) -> Self:
+        """The model, given the data that it was trained on, if that was in memory or has moved."""
+        model = copy.copy(self)
+        model.inputs = Inputs(as_sources(data), as_sources(val))
+        if model.data is None:
+            raise SeqlabError(f"That is not the data that {self.run.path} was trained on.")
+        return model
 
     @property
     def name(self) -> str:
@@ -168,6 +180,10 @@ class Model(ABC, Generic[MetaT, SplitT]):
     def export_obstacle(self, format: str) -> str | None:
         """Why it cannot be written in this format, if it cannot."""
         return f"it was trained to {self.task}"
+
+    def export_note(self) -> str:
+        """What a user of any export must know."""
+        return ""
 
     def graph(self) -> Graph:
         """For a model that can be written as ONNX."""
@@ -262,6 +278,26 @@ def saved_inputs(run: Snapshot, given: Inputs) -> Inputs:
 def read_tokenizer(run: Run) -> Tokenizer:
     with run.reading(TOKENIZER):
         return Tokenizer.from_json(run.read(TOKENIZER).decode())
+
+
+def column_of(data: Any, wanted: str | None) -> Any:
+    """A caller's texts. Of a frame, a dict or records: the `wanted` column, or the only one."""
+    if not (table := as_table(data)):
+        return data
+    is_named = wanted and (wanted in table.names or not wanted.isdigit())
+    name = table.names[0] if len(table.names) == 1 else is_named and table.find(str(wanted))
+    if not name:
+        raise SeqlabError(f"{table.name} has the columns {table.names}. Give the one with texts.")
+    return table[name]
+
+
+def as_table(data: Any) -> Table | None:
+    """None for a text or a list of texts."""
+    if isinstance(data, str) or not isinstance(data, Sized) or not len(data):
+        return None
+    if isinstance(data, list | tuple) and not isinstance(data[0], Mapping | list | tuple):
+        return None
+    return table_of(InMemory(data))
 
 
 def as_texts(texts: str | Iterable[str]) -> Iterator[str]:

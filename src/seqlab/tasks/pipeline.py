@@ -11,8 +11,8 @@ import torch
 from seqlab import console
 from seqlab.config import Settings
 from seqlab.data import datasets
-from seqlab.data.sources import Inputs, ReadContext, Source
-from seqlab.errors import SeqlabError
+from seqlab.data.sources import Inputs, ReadContext, Source, in_memory
+from seqlab.errors import Interrupted, SeqlabError
 from seqlab.files import user_path
 from seqlab.host import torch_defaults
 from seqlab.plan import Plan
@@ -82,7 +82,8 @@ def train(
                 (target.path, target.folder) if distributed.is_main else (Path(), None)
             )
             target = target if distributed.is_main else FollowedRun(path, folder)
-            history = Trainer(objective, target, clock, distributed, callback).fit()
+            with _saying_how_to_resume(config.inputs, path):
+                history = Trainer(objective, target, clock, distributed, callback).fit()
             if distributed.is_main:
                 notes = crowding.notes() if config.settings.seconds else []
                 _conclude(config.task, objective, history, target, clock, notes)
@@ -178,11 +179,13 @@ def _conclude(
 def download(inputs: Inputs, clock: Clock) -> None:
     """Fetch any named data sets, with the clock stopped, and refuse names that lead nowhere."""
     for sources, part in ((inputs.data, "train"), (inputs.val, "val")):
-        datasets.locate([name for name in sources if isinstance(name, str)], part, clock.paused)
+        datasets.locate(sources, part, clock.paused)
 
 
 def name_for(inputs: Inputs) -> str:
-    return Path(str(inputs.data[0])).name.partition(".")[0] if inputs.data else "python-reference"
+    if not inputs.data:
+        return "python-reference"
+    return "data" if in_memory(inputs.data) else Path(str(inputs.data[0])).name.partition(".")[0]
 
 
 def _base(settings: Settings, given: object) -> Model[Any, Any] | None:
@@ -239,3 +242,15 @@ def _explaining_lack_of_memory() -> Iterator[None]:
             "Out of memory. Give --accumulate with a smaller --batch, or lower --width, "
             "--layers or --context. Whatever was saved before is intact."
         ) from error
+
+
+@contextmanager
+def _saying_how_to_resume(inputs: Inputs, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as stop:
+        given = ["data"] * bool(in_memory(inputs.data)) + ["val=val"] * bool(in_memory(inputs.val))
+        call = ", ".join([*given, f"out={str(path)!r}", "resume=True"])
+        how = f"seqlab train --resume --out {console.quoted(path)}"
+        how = f"seqlab.train({call})  # with the same data" if given else how
+        raise Interrupted(f"{stop}\n  {how}") from None

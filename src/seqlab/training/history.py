@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 PATIENCE = 3  # checks in a row that must be clearly worse than the best, to stop early
-CLEARLY = 1.02
+CLEARLY, LEVEL = 1.02, 0.995
 
 
 @dataclass
@@ -44,6 +44,12 @@ class History:
             and last[-1] >= last[0]
         )
 
+    def was_falling(self) -> bool:
+        """Whether the last third of the checks brought a held-out loss clearly below any before."""
+        losses = [check["held_out"] for check in self.checks]
+        earlier = losses[: len(losses) * 2 // 3]
+        return bool(earlier) and losses[-1] < LEVEL * min(earlier)
+
     def is_sane(self, loss: float) -> bool:
         """False for NaN, and for a loss far worse than before any training."""
         return loss < (4 * self.checks[0]["held_out"] + 10 if self.checks else math.inf)
@@ -51,7 +57,12 @@ class History:
     def notes(self) -> list[str]:
         """Lines for the verdict, if training stopped early or earlier weights were kept."""
         lines, last = [], self.step if self.refit_step is None else self.refit_step
-        if self.ending != "budget":
+        if self.ending == "converged" and self.was_falling():
+            lines.append(
+                f"Stopped at step {last:,}, the most that this much data is given. The held-out "
+                "loss was still falling, so more --steps may do better."
+            )
+        elif self.ending != "budget":
             lines.append(f"Stopped early, at step {last:,}: there was nothing more to gain.")
         if self.best_step < last:
             lines.append(f"Kept the weights of step {self.best_step:,}, which scored best.")

@@ -78,6 +78,9 @@ class Trainer:
 
     def fit(self) -> History:
         history, plan = self.history, self.task.plan
+        if not plan.steps:  # the task does without its network
+            self.run.write_tensors(WEIGHTS, self.network.state_dict())
+            return history
         self.stepper.warm_up()
         with stop_requests() as stop, console.progress() as show:
             reporter = Reporter(show, self._budget(), plan.steps, self._preview)
@@ -232,10 +235,7 @@ class Trainer:
         saved = "a usable model. To finish it"
         if self.run.is_replacement:
             saved = f"its progress. {self.run.path} {STILL_HOLDS}. To finish the new one"
-        raise Interrupted(
-            f"Stopped at step {self.history.step:,}, and saved {saved}:\n"
-            f"  seqlab train --resume --out {console.quoted(self.run.path)}"
-        )
+        raise Interrupted(f"Stopped at step {self.history.step:,}, and saved {saved}:")
 
     def _save(self, usable: dict[str, Tensor] | None = None) -> None:
         self._train_loss()  # a diverged network must not replace a good checkpoint

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from seqlab import console
 from seqlab.api import opened
 from seqlab.comparison import Comparison, runs_in
+from seqlab.data.sources import Data
 from seqlab.errors import SeqlabError
 from seqlab.files import new_output, refuse_existing, user_path
 from seqlab.pages.charts import Line, chart
@@ -29,8 +30,12 @@ def report(
     runs: Source | Iterable[Source],
     out: str | os.PathLike[str] | None = None,
     device: str | None = "cpu",
+    *,
+    data: Data = None,
+    val: Data = None,
 ) -> Path:
-    """Write a report on runs, models or a comparison, and return its path."""
+    """Write a report on runs, models or a comparison, and return its path. `data` and `val` are
+    what they were trained on, if that was in memory or has moved."""
     given = [runs] if isinstance(runs, Model | Comparison | str | os.PathLike) else list(runs)
     paths = [s.path if isinstance(s, Model | Comparison) else user_path(s) for s in given]
     found: list[Model | Path] = []
@@ -45,8 +50,10 @@ def report(
     target = user_path(out) if out else _free_name(paths[0].resolve().name)
     refuse_existing(target)
     models = [opened(run, device) for run in found]
+    if data is not None or val is not None:
+        models = [model.with_data(data, val) for model in models]
     if len(tasks := sorted({model.task for model in models})) > 1:
-        raise SeqlabError(f"Runs side by side must share a task. These {' and '.join(tasks)}.")
+        raise SeqlabError(f"Runs side by side must share a task, not {' and '.join(tasks)}.")
     with console.quietly():
         html = _page(title, models, failures)
     with new_output(target) as path:
@@ -117,7 +124,7 @@ def _settings(model: Model) -> dict[str, str]:
     settings: dict[str, Any] = {
         # Names only: a path can say who wrote the report, and where they work.
         "data": console.shorten(
-            ", ".join(Path(name or "a DataFrame").name for name in model.manifest.data)
+            ", ".join(Path(name or "data in memory").name for name in model.manifest.data)
         )
         or "Python's language reference",
         "model": model.name,

@@ -1,7 +1,6 @@
-"""The raw rows of a CSV, TSV, JSON Lines or workbook file, as strings with their line numbers."""
+"""The raw rows of a file of any table format, as strings with their line numbers."""
 
 import csv
-import datetime
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -10,12 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqlab.data.sources import ReadContext
-from seqlab.data.text import MAX_LINE, MAX_STREAMED_BYTES, WORKBOOKS, stream_lines, suffix
+from seqlab.data.tables import records as typed
+from seqlab.data.tables.records import Columns, as_text
+from seqlab.data.text import (
+    MAX_LINE,
+    MAX_STREAMED_BYTES,
+    WORKBOOKS,
+    check_format,
+    stream_lines,
+    suffix,
+)
 from seqlab.errors import SeqlabError
 
 SEPARATORS = "\t;,|"  # rarest in ordinary text first, which settles ties
 LOOK_AHEAD = 200_000  # lines read before deciding whether a TSV file uses quotes
-MAX_KEYS = 16_384  # a spreadsheet's columns
 
 Row = tuple[int, list[str]]
 
@@ -31,17 +38,18 @@ class Cells(NamedTuple):
 def read_cells(path: Path, ctx: ReadContext, expected: Collection[str], limit: int | None) -> Cells:
     """`expected` are column names, in lower case. `limit` is in bytes."""
     kind = suffix(path)
+    check_format(path, is_table=True)
     if kind in WORKBOOKS:
         from seqlab.data.tables import workbook  # openpyxl is slow to import
 
         read = workbook.read_xlsx if kind == ".xlsx" else workbook.read_xls_or_ods
         values = read(path, ctx, expected, limit or MAX_STREAMED_BYTES)
-        return Cells(enumerate(([*map(_as_text, row)] for row in values), 1))
-    if kind == ".numbers":
-        raise SeqlabError(
-            f"{path} is in a format that seqlab does not read. Save it as .xlsx or .csv."
-        )
-    if kind in (".jsonl", ".ndjson"):
+        return Cells(enumerate(([*map(as_text, row)] for row in values), 1))
+    if kind == ".parquet":
+        return Cells(_rows_of(typed.read_parquet(path, limit), path), has_keys=True)
+    if kind == ".json" and (columns := typed.read_json(path, ctx.encoding)) is not None:
+        return Cells(_rows_of([columns], path), has_keys=True)
+    if kind in (".json", ".jsonl", ".ndjson"):
         return Cells(_objects(path, ctx, limit), has_keys=True)
     lines = stream_lines(path, ctx, limit)
     head = list(islice(lines, 500))
@@ -72,6 +80,17 @@ def read_cells(path: Path, ctx: ReadContext, expected: Collection[str], limit: i
             ) from None
 
     return Cells(rows(), separator)
+
+
+def _rows_of(parts: Iterable[Columns], path: Path) -> Iterator[Row]:
+    """The names, then each record with its number."""
+    count = 0
+    for columns in parts:
+        if not count:
+            yield 0, list(columns)
+        cells = (typed.texts_of(values, str(path)) for values in columns.values())
+        for row in zip(*cells, strict=True):
+            yield (count := count + 1), list(row)
 
 
 def _csv_rows(lines: Iterable[str], **dialect: Any) -> Iterator[Row]:
@@ -121,8 +140,9 @@ def _objects(path: Path, ctx: ReadContext, limit: int | None) -> Iterator[Row]:
         except ValueError as error:
             raise SeqlabError(f"{path}, line {number}: not valid JSON text ({error}).") from None
         if not isinstance(record, dict):
-            raise SeqlabError(f"{path}, line {number}: each line must be a JSON object.")
-        return number, record
+            values = record if isinstance(record, list) else [record]
+            record = {str(i): value for i, value in enumerate(values, 1)}
+        return number, typed.flattened(record)
 
     def records(ctx: ReadContext) -> Iterator[tuple[int, dict[str, object]]]:
         lines = enumerate(stream_lines(path, ctx, limit), 1)
@@ -132,21 +152,8 @@ def _objects(path: Path, ctx: ReadContext, limit: int | None) -> Iterator[Row]:
     keys: dict[str, object] = {}
     for number, record in records(ReadContext(ctx.encoding)):
         keys.update(record)
-        if len(keys) > MAX_KEYS:
-            raise SeqlabError(
-                f"{path} has over {MAX_KEYS:,} different keys by line {number}. "
-                "Each key is a column, so the records must share them."
-            )
+        if len(keys) > typed.MAX_KEYS:
+            raise typed.too_many_keys(f"{path}, by line {number},")
     yield 0, list(keys)
     for number, record in records(ctx):
-        yield number, [_as_text(record.get(key)) for key in keys]
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return str(value.date())
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return "" if value is None else str(value).replace("\0", "")
+        yield number, [as_text(record.get(key)) for key in keys]

@@ -13,6 +13,7 @@ import pandas as pd
 from seqlab.data import text
 from seqlab.data.sources import InMemory, ReadContext
 from seqlab.data.tables.header import MISSING
+from seqlab.data.tables.records import columns_of
 from seqlab.data.tables.table import NamedColumns, Table, read_parts
 from seqlab.errors import SeqlabError
 
@@ -81,14 +82,15 @@ def spelt(values: pd.Series | pd.Index) -> list[str]:
 
 
 def frame_of(source: InMemory) -> Frame:
-    data = pd.DataFrame(source.value)
+    is_pandas = hasattr(source.value, "iloc")
+    data = pd.DataFrame(source.value if is_pandas else columns_of(source.value, str(source)))
     if any(data.index.names) or not pd.api.types.is_integer_dtype(data.index):
         data = data.reset_index(allow_duplicates=True)
     if data.empty:
-        raise SeqlabError("The DataFrame has no rows.")
+        raise SeqlabError(f"{source} has no rows.")
     names = pd.Index(spelt(data.columns.to_flat_index()))
     if not names.is_unique:
-        raise SeqlabError(f"The DataFrame has two columns named {names[names.duplicated()][0]!r}.")
+        raise SeqlabError(f"{source} has two columns named {names[names.duplicated()][0]!r}.")
     data = data.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(data) + 1))
     return Frame(str(source), data)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from seqlab.console import shorten
 from seqlab.data import text
-from seqlab.data.sources import ReadContext
+from seqlab.data.sources import InMemory, ReadContext
 from seqlab.data.tables.cells import Row, read_cells
 from seqlab.data.tables.header import find_header
+from seqlab.data.tables.records import columns_of, texts_of
 from seqlab.errors import NeedsFlag, SeqlabError
 
 SAMPLE = 1000  # rows from which the layout is worked out
@@ -72,12 +73,25 @@ class Table(NamedColumns):
         return [name for name in self.names if name not in taken and any(self[name])]
 
 
-def read_table(path: Path, ctx: ReadContext, expected: Iterable[str | None] = ()) -> Table:
+def read_table(
+    source: Path | InMemory, ctx: ReadContext, expected: Iterable[str | None] = ()
+) -> Table:
     """The whole table. Knowing some `expected` column names helps to recognise the header."""
-    [table] = read_parts(path, ctx, expected, None)
+    if isinstance(source, InMemory):
+        table = table_of(source)
+    else:
+        [table] = read_parts(source, ctx, expected, None)
     if not table.rows:
-        raise SeqlabError(f"{path} has no rows of data.")
+        raise SeqlabError(f"{source} has no rows of data.")
     return table
+
+
+def table_of(source: InMemory) -> Table:
+    """With every row, even an empty one."""
+    columns = columns_of(source.value, str(source))
+    cells = (texts_of(values, str(source)) for values in columns.values())
+    rows = list(map(list, zip(*cells, strict=True)))
+    return Table(str(source), list(columns), rows, list(range(1, len(rows) + 1)))
 
 
 def read_parts(

@@ -9,6 +9,8 @@ function settings() {
     if (field.name) values[field.name] = field.type === "range" ? Number(field.value) : field.value;
   }
   if (values.top_k === 0) delete values.top_k;
+  if (values.label === "") delete values.label;
+  if (form.text?.length > 1) values.text = Array.from(form.text, (field) => field.value);
   return values;
 }
 

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,16 +11,26 @@ from scipy.sparse.csgraph import connected_components
 
 from seqlab.console import shorten
 from seqlab.data.sources import Inputs, ReadContext, Source, listed
-from seqlab.data.split import DedupRule, dedup_ids, hold_out, overlap_note, text_hash
+from seqlab.data.split import DedupRule, dedup_ids, folds_of, hold_out, overlap_note, text_hash
 from seqlab.data.text import fingerprint, folded
 from seqlab.errors import SeqlabError
+from seqlab.tasks.classify import labels
+from seqlab.tasks.classify.fields import Fields
 from seqlab.tasks.classify.options import ClassifyOptions
 from seqlab.tasks.classify.reading import Labelled, Reader
 
 TEST_SHARE, MAX_TEST = 0.1, 5000
-VAL_SHARE, MAX_VAL = 0.1, 2000
+VAL_SHARE, MAX_VAL = 0.1, 2000  # or twice that, where each of several labels needs a threshold
+MAX_CROSS_VALIDATED, FOLDS = 1000, 5  # texts; a tenth of so few would say little
 SMALL_CLASS = 10
 MAX_CLASSES = 1000
+
+
+class Splitting(NamedTuple):
+    may_cross_validate: bool
+    dedup: DedupRule = "meaning"
+    fields: Fields | None = None
+    """Those of a run that has already accepted this data."""
 
 
 @dataclass(frozen=True)
@@ -30,21 +42,37 @@ class Examples:
     """Picks the weights to keep, the blend and the calibration."""
     test: Labelled
     """Gives the score, and has no part in any choice."""
+    is_test_given: bool
+    folds: np.ndarray | None
+    """Of each text, under cross-validation. All are then in `train`, in `val`, and in `test` too
+    unless that is given."""
     reader: Reader
     notes: list[str]
     overlap: str | None
     dedup: DedupRule
+    fields: Fields | None
 
-    def ids(self, part: Labelled) -> np.ndarray:
-        index = {label: i for i, label in enumerate(self.classes)}
-        return np.array([index[label] for label in part.labels])
+    @cached_property
+    def is_multi_label(self) -> bool:
+        return labels.are_several(self.everything.labels)
+
+    @cached_property
+    def everything(self) -> Labelled:
+        """The rows of DATA, starting with `train`."""
+        whole = self.train.take(range(len(self.train)))
+        for part in (self.val, self.test)[: 2 - self.is_test_given]:
+            whole.extend(Labelled() if part is self.train else part)
+        return whole
+
+    def targets(self, part: Labelled) -> sparse.csr_array:
+        return labels.targets(part.labels, self.classes)
 
     def describe(self) -> str:
-        sizes = (
-            f"Data: {len(self.train):,} texts to train on, {len(self.val):,} to tune "
-            f"and calibrate on, {len(self.test):,} held out."
-        )
-        return "\n".join(filter(None, [sizes, *self.notes, self.overlap]))
+        sizes = f"{len(self.train):,} texts to train on, {len(self.val):,} to tune and calibrate on"
+        if self.folds is not None:
+            sizes = f"{len(self.train):,} texts, so few that they are cross-validated"
+        held_out = "" if self.test is self.train else f", {len(self.test):,} held out"
+        return "\n".join(filter(None, [f"Data: {sizes}{held_out}.", *self.notes, self.overlap]))
 
     @property
     def fingerprint(self) -> str:
@@ -53,83 +81,83 @@ class Examples:
 
 
 def read_examples(
-    inputs: Inputs, options: ClassifyOptions, ctx: ReadContext, dedup: DedupRule = "meaning"
+    inputs: Inputs, options: ClassifyOptions, ctx: ReadContext, how: Splitting
 ) -> Examples:
-    reader = Reader(ctx, options.text, options.label, options.group)
+    reader = Reader(ctx, options.text, options.label, options.group, options.multi_label)
     data = reader.read(inputs.data, "train")
-    notes = _merge_spellings(data)
-    data = _without_repeats(data, notes, dedup)
-    counts = Counter(data.labels)
-    classes = sorted(counts, key=lambda label: (-counts[label], label))
-    if len(classes) == 1:
-        raise SeqlabError(
-            f"Every text has the label {classes[0]!r}. A classifier needs two or more."
-        )
-    if len(classes) > min(MAX_CLASSES, max(2, 0.7 * len(data))):
-        raise SeqlabError(
-            f"There are {len(classes):,} different labels for {len(data):,} texts. seqlab takes up "
-            f"to {MAX_CLASSES:,} classes, each with several texts. Is --label the right column?"
-        )
-    listed = ", ".join(f"{shorten(label, 30)} {counts[label]:,}" for label in classes[:20])
-    notes.insert(0, f"Classes ({len(classes)}): {listed}{', ...' if len(classes) > 20 else ''}")
-    if small := [label for label in classes if counts[label] < SMALL_CLASS]:
-        notes.append(
-            f"Warning: too few texts (under {SMALL_CLASS}) to learn or score well: "
-            + shorten(", ".join(small), 200)
-        )
+    spellings, notes = labels.usual_spellings(data.labels)
+    data.labels = labels.respelt(data.labels, spellings) if spellings else data.labels
+    if not how.fields:
+        labels.refuse_other_jobs(labels.counted(data.labels), data.texts)
+    data = _without_repeats(data, notes, how.dedup)
+    counts, is_multi_label = labels.counted(data.labels), labels.are_several(data.labels)
+    classes = _classes(counts, len(data), is_multi_label, notes)
 
-    overlap, labels = None, np.array(data.labels, object)
-    keys = np.array([*map(text_hash, data.groups)] or dedup_ids(data.texts, dedup))
+    keys = np.array([*map(text_hash, data.groups)] or dedup_ids(data.texts, how.dedup))
+    rarest = {c: min(labels.members(c), key=counts.__getitem__, default="") for c in {*data.labels}}
+    strata = np.array([rarest[cell] for cell in data.labels], object)
 
     def split(rows: np.ndarray, share: float, limit: int) -> tuple[np.ndarray, Labelled]:
-        mask = hold_out(keys[rows].tolist(), min(share, limit / len(rows)), labels[rows].tolist())
+        mask = hold_out(keys[rows].tolist(), min(share, limit / len(rows)), strata[rows].tolist())
         return rows[~mask], data.take(rows[mask].tolist())
 
-    rest = np.arange(len(data))
+    rest, overlap, folds = np.arange(len(data)), None, None
     if inputs.val:
-        test = read_to_score(inputs.val, reader, classes, "val")
+        test = read_to_score(inputs.val, reader, classes, is_multi_label, "val")
         overlap = overlap_note(test.texts, data.texts, "texts")
     else:
         rest, test = split(rest, TEST_SHARE, MAX_TEST)
         if not test:
             unit = "groups" if data.groups else "different texts"
             raise SeqlabError(f"Too few {unit} to hold any out. The minimum is 2 in a class.")
-    rest, val = split(rest, VAL_SHARE, MAX_VAL)
-    train = data.take(rest.tolist())
-    return Examples(classes, train, val or train, test, reader, notes, overlap, dedup)
+    if how.may_cross_validate and len(data) <= MAX_CROSS_VALIDATED and len({*keys}) >= FOLDS:
+        folds, train = folds_of(keys.tolist(), strata.tolist(), FOLDS), data
+        val, test = data, test if inputs.val else data
+    else:
+        rest, val = split(rest, VAL_SHARE, MAX_VAL * (1 + is_multi_label))
+        train = data.take(rest.tolist())
+    return Examples(
+        classes, train, val or train, test, bool(inputs.val), folds, reader, notes, overlap,
+        how.dedup, how.fields,
+    )  # fmt: skip
+
+
+def _classes(counts: Counter[str], texts: int, is_multi_label: bool, notes: list[str]) -> list[str]:
+    classes = sorted(counts, key=lambda label: (-counts[label], label))
+    if len(classes) < 2:
+        found = f"Every text has the label {classes[0]!r}" if classes else "No text has a label"
+        raise SeqlabError(f"{found}. A classifier needs two or more.")
+    if len(classes) > min(MAX_CLASSES, max(2, 0.7 * texts)):
+        raise SeqlabError(
+            f"There are {len(classes):,} different labels for {texts:,} texts. seqlab takes up "
+            f"to {MAX_CLASSES:,} classes, each with several texts. Is --label the right column?"
+        )
+    sizes = ", ".join(f"{shorten(label, 50)!r} ({counts[label]:,})" for label in classes[:20])
+    kind = "Labels, any number for each text" if is_multi_label else "Classes"
+    notes.insert(0, f"{kind} ({len(classes)}): {sizes}{', ...' if len(classes) > 20 else ''}")
+    if small := [label for label in classes if counts[label] < SMALL_CLASS]:
+        notes.append(
+            f"Warning: too few texts (under {SMALL_CLASS}) to learn or score well: "
+            + shorten(", ".join(small), 200)
+        )
+    return classes
 
 
 def read_to_score(
-    sources: tuple[Source, ...], like: Reader, classes: list[str], part: str
+    sources: tuple[Source, ...], like: Reader, classes: list[str], is_multi_label: bool, part: str
 ) -> Labelled:
     """Labelled texts, with their labels spelt as the model's are."""
-    data = Reader(like.ctx, like.text, like.label, classes=set(classes)).read(sources, part)
     known, near = set(classes), {folded(label): label for label in reversed(classes)}
-    data.labels = [x if x in known else near.get(folded(x), x) for x in data.labels]
-    if set(data.labels).isdisjoint(classes):
+    data = Reader(like.ctx, like.text, like.label, None, is_multi_label, known).read(sources, part)
+    found = labels.counted(data.labels)
+    spellings = {x: near[folded(x)] for x in found if x not in known and folded(x) in near}
+    if known.isdisjoint(found) and not spellings:
         raise SeqlabError(
             f"None of the labels in {listed(sources)} (such as {shorten(data.labels[0], 30)!r}) "
             f"is one of the training labels: {shorten(', '.join(classes), 200)}"
         )
+    data.labels = labels.respelt(data.labels, spellings)
     return data
-
-
-def _merge_spellings(data: Labelled) -> list[str]:
-    """Give each label its commonest spelling, and return notes on what was found."""
-    counts, spellings = Counter(data.labels), defaultdict(list)
-    for label, _ in counts.most_common():
-        spellings[folded(label)].append(label)
-    notes = []
-    usual: dict[str, str] = {}
-    for plain, (first, *others) in spellings.items():
-        if others:
-            # In a code such as Am or AM the case may be the meaning, if neither form is rare.
-            is_code = len(plain) <= 2 and 3 * counts[others[0]] >= counts[first]
-            usual |= {} if is_code else dict.fromkeys(others, first)
-            done, listed = "kept apart" if is_code else "merged", ", ".join([first, *others])
-            notes.append(f"Labels that differ only in case or form, {done}: {listed}")
-    data.labels = [usual.get(label, label) for label in data.labels]
-    return notes[:10]
 
 
 def _without_repeats(data: Labelled, notes: list[str], dedup: DedupRule) -> Labelled:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqlab.tasks.classify.fields import MARK
+
 MAX_PARTS = 60  # a longer text is taken a phrase at a time
 WORD = re.compile(r"\s*(?:[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+)")
 
@@ -29,10 +31,13 @@ def words_of(text: str) -> list[str]:
 
 
 def without_each(words: list[str]) -> list[str]:
-    return ["".join(words[:i] + words[i + 1 :]) for i in range(len(words))]
+    """The marks between fields stay."""
+    gaps = [f" {MARK}" * word.count(MARK) for word in words]
+    return ["".join([*words[:i], gap, *words[i + 1 :]]) for i, gap in enumerate(gaps)]
 
 
-def pulls(probs: np.ndarray, label: int) -> list[float]:
+def pulls(probs: np.ndarray, label: int, is_multi_label: bool) -> list[float]:
     """From the probabilities of the whole text, and then of the text without each part."""
-    log_odds = np.log(probs[:, label] + 1e-300) - np.log(np.delete(probs, label, 1).sum(1) + 1e-300)
+    against = 1 - probs[:, label] if is_multi_label else np.delete(probs, label, 1).sum(1)
+    log_odds = np.log(probs[:, label] + 1e-300) - np.log(against + 1e-300)
     return (log_odds[0] - log_odds[1:]).tolist()

@@ -18,7 +18,7 @@ MAX_TOKENS = 16_384  # of one text, to bound the memory of a step
 TOKENS_AT_ONCE = 4096
 
 
-class TextClassifier(nn.Module):
+class ClassifierNetwork(nn.Module):
     """Maps tokens (batch, time), padded with -1, to logits (batch, classes)."""
 
     def __init__(self, plan: Plan, vocabulary: int, classes: int) -> None:
@@ -56,14 +56,12 @@ class TextClassifier(nn.Module):
         return scores
 
 
-def plain(texts: Sequence[str]) -> list[str]:
-    """Lower case and single spaces, so that scarce examples are not split among spellings."""
-    return [" " + " ".join(text.lower().split()) for text in texts]
+def plain(texts: Sequence[str], cased: bool) -> list[str]:
+    """Single spaces and lower case, so that scarce examples are not split among spellings."""
+    return [" " + " ".join((text if cased else text.lower()).split()) for text in texts]
 
 
-def encode(texts: Sequence[str], tokenizer: Tokenizer) -> Rows:
+def encode(texts: Sequence[str], tokenizer: Tokenizer, cased: bool) -> Rows:
     """Each text's first `MAX_TOKENS` tokens, with a boundary after them."""
-    end = np.array([EOS_ID], np.int32)
-    return Rows.of(
-        [np.concatenate([ids[:MAX_TOKENS], end]) for ids in tokenizer.encode_all(plain(texts))]
-    )
+    end, encoded = np.array([EOS_ID], np.int32), tokenizer.encode_all(plain(texts, cased))
+    return Rows.of([np.concatenate([ids[:MAX_TOKENS], end]) for ids in encoded])

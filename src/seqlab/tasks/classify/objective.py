@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch import Tensor
 
 from seqlab.data.batcher import Batcher
@@ -12,8 +13,9 @@ from seqlab.data.batches import EpochSampler, Rows, padded_for_bpe_dropout, roun
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Plan
 from seqlab.tasks.base import Objective, Prepared
-from seqlab.tasks.classify.blend import Parts
-from seqlab.tasks.classify.data import Examples
+from seqlab.tasks.classify.data import MAX_CROSS_VALIDATED, Examples
+from seqlab.tasks.classify.fields import Fields
+from seqlab.tasks.classify.linear import LinearFits
 from seqlab.tasks.classify.model import Classifier, LabelledSplit
 from seqlab.tasks.classify.network import encode
 from seqlab.tasks.classify.options import ClassifyOptions
@@ -29,19 +31,20 @@ TEMPERATURES = [0.8**i for i in range(8)]  # inverse ones, at which validation i
 @dataclass(frozen=True, kw_only=True)
 class EncodedExamples(Prepared[Examples]):
     tokenizer: Tokenizer
-    train_rows: Rows
-    train_labels: np.ndarray
+    fields: Fields
+    rows: Rows
+    """The first `train_count` are to train on, and any others are added for the refit."""
+    targets: sparse.csr_array
+    train_count: int
     val: Labelled
     """As much of the validation set as there is time to score."""
-    val_parts: Parts
-    """From linear models that have not seen it."""
-    baseline: str
+    linear: LinearFits
     scorable: float
     """The characters that the network has time to score."""
     work: float
 
-    def epochs(self, plan: Plan, seed: int) -> EpochSampler:
-        lengths = padded_for_bpe_dropout(self.train_rows.lengths, plan.bpe_dropout)
+    def epochs(self, plan: Plan, seed: int, count: int) -> EpochSampler:
+        lengths = padded_for_bpe_dropout(self.rows.lengths[:count], plan.bpe_dropout)
         return EpochSampler.by_length(lengths, plan.batch, seed)
 
 
@@ -50,42 +53,57 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         self, model: Classifier, prepared: EncodedExamples, setup: Setup[ClassifyOptions]
     ) -> None:
         super().__init__(model, prepared, setup)
-        self.epochs, data, val = (
-            prepared.epochs(self.plan, self.settings.seed),
-            prepared.data,
-            prepared.val,
-        )
-        self.val_rows, self.val_labels = encode(val.texts, model.tokenizer), data.ids(val)
+        data, val = prepared.data, prepared.val
+        self.epochs = prepared.epochs(self.plan, self.settings.seed, prepared.train_count)
+        self.val_rows = encode(val.texts, model.tokenizer, prepared.fields.cased)
+        self.val_truth = data.targets(val).toarray()
         self.probe = slice(None, None, 1 + int(8 * val.characters / prepared.scorable))
-        test = data.test.thinned(prepared.scorable, min_count=500)
-        self.test = LabelledSplit(test, {"network", *model.ngram_models.linear})
+        test = data.test.thinned(prepared.scorable, min_count=MAX_CROSS_VALIDATED)
+        self.test = LabelledSplit(test, model.parts, is_own=not data.is_test_given)
         self.test_share = len(test) / len(data.test)
+        self.scored_weights: dict[str, Tensor] = {}
+        if data.is_multi_label and not setup.base:  # each label starts as common as it is
+            shares = (prepared.targets[: prepared.train_count].sum(0) + 0.5) / (
+                prepared.train_count + 1
+            )
+            model.module.head.bias.data.copy_(torch.from_numpy(shares).logit())
 
     def place(self, hardware: Hardware) -> None:
         super().place(hardware)
-        self.batcher = Batcher(
-            self.prepared.train_rows.tokens, self.model.tokenizer, hardware.device
-        )
+        self.batcher = Batcher(self.prepared.rows.tokens, self.model.tokenizer, hardware.device)
+
+    def subword_groups(self) -> dict[str, Tensor]:
+        """Its head has a row for each class, and not for each token."""
+        return {n: groups for n, groups in super().subword_groups().items() if n != "head.weight"}
+
+    def start_refit(self, scored_weights: dict[str, Tensor]) -> None:
+        self.scored_weights = scored_weights
+        self.epochs = self.prepared.epochs(self.plan, self.settings.seed, len(self.prepared.rows))
 
     def batch(self, step: int) -> Batch:
         chosen, p = self.epochs[step], self.plan.bpe_dropout
-        rows = self.prepared.train_rows[chosen]
+        rows = self.prepared.rows[chosen]
         tokens = self.batcher.batch(
             rows, int(rounded(padded_for_bpe_dropout(rows.lengths.max(), p))), p
         )
-        labels = self.tensor(self.prepared.train_labels[chosen])
+        truth = self.tensor(self.prepared.targets[chosen].toarray().astype(np.float32))
         # Batches of long texts have fewer labels, and each label must weigh the same.
         usual = max(self.plan.batch, len(chosen) / 4)
-        return Batch((tokens, labels), torch.full_like(labels, 1 / usual, dtype=torch.float32))
+        return Batch((tokens, truth), torch.full_like(truth[:, 0], 1 / usual))
 
-    def loss(self, tokens: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(self.network(tokens), labels)
+    def loss(self, tokens: Tensor, truth: Tensor) -> Tensor:
+        return self._loss(self.network(tokens).float(), truth)
+
+    def _loss(self, logits: Tensor, truth: Tensor) -> Tensor:
+        if self.model.meta.multi_label:
+            return F.binary_cross_entropy_with_logits(logits, truth) * truth.size(1)
+        return F.cross_entropy(logits, truth)
 
     def val_loss(self) -> float:
         """The loss at the best temperature, since the logits are calibrated afterwards."""
         logits = torch.from_numpy(self.model.module.scores(self.val_rows[self.probe]))
-        labels = torch.from_numpy(self.val_labels[self.probe])
-        return min(F.cross_entropy(logits * scale, labels).item() for scale in TEMPERATURES)
+        truth = torch.from_numpy(self.val_truth[self.probe]).float()
+        return min(self._loss(logits * scale, truth).item() for scale in TEMPERATURES)
 
     def reserve(self, validation_seconds: float) -> float:
         val, test = self.prepared.val.characters, self.test.data.characters
@@ -95,9 +113,11 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         return 2 * probes * validation_seconds + test / COST.tokenized_bytes + 0.2  # fp32 is slower
 
     def describe(self) -> str:
-        if not self.model.meta.blended:
-            return super().describe()
-        ngrams = self.model.ngram_models.ngrams
+        ngrams, lines = self.model.ngram_models.vocabulary.ngrams, [super().describe()]
         letters = f" and {ngrams.characters} characters" if ngrams.characters else ""
-        blend = f"Blended with linear models of up to {ngrams.words} words{letters}."
-        return f"{super().describe()}\n{blend}"
+        linear = f"linear models of up to {ngrams.words} words{letters}."
+        if self.model.meta.blended:
+            lines = [*lines, f"Blended with {linear}"] if self.plan.steps else [f"Model: {linear}"]
+        return "\n".join(
+            [*lines, *["Letter case helps, and is used."] * self.model.meta.fields.cased]
+        )

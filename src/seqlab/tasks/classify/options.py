@@ -7,8 +7,17 @@ from seqlab.config import TextOptions, option
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifyOptions(TextOptions):
-    text: str | None = option(None, "the name or number of the column of texts. Default: inferred.")
-    label: str | None = option(None, "the column of labels. Default: inferred.")
+    text: tuple[str, ...] = option(
+        (), "the names or numbers of the columns of text, read together. Default: inferred."
+    )
+    label: tuple[str, ...] = option(
+        (), "the column of labels, or a column of 0 and 1 for each. Default: inferred."
+    )
+    multi_label: bool | None = option(
+        None,
+        "whether a cell such as a|b holds several labels. Default: inferred.",
+        "--no-multi-label",
+    )
     group: str | None = option(
         None, "a column, such as the author, whose rows must stay on one side of the split."
     )

@@ -17,7 +17,7 @@ from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
 from seqlab.tasks.classify.network import plain
 from seqlab.tasks.classify.options import ClassifyOptions
-from seqlab.tasks.setup import Setup
+from seqlab.tasks.setup import SIZES, Setup
 from seqlab.training.cost import COST
 from seqlab.training.scaling import PowerLaw
 
@@ -25,7 +25,9 @@ BLEND = "blend"
 BLENDED_BACKBONE = "hybrid"
 SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
 LONG_TEXT = 600  # characters; in longer texts, parts of words add only noise
-MAX_EPOCHS = 8
+MAX_EPOCHS = 8  # or twice that, where there is more to learn and less to memorise
+MANY_CLASSES = 10
+REFIT = 0.25  # the share of the training that is on every row
 MAX_NGRAMS = 50e6  # which keeps fitting within about 3 GB
 VOCAB_BY_CHARACTERS = PowerLaw(6, 0.5)
 SCARCE_TOKENS = 2_000_000  # with fewer, most words have few labels to learn from
@@ -43,6 +45,12 @@ def backbone(settings: Settings) -> str:
     return name
 
 
+def leaves_the_choice(settings: Settings) -> bool:
+    """Whether nothing was asked of a network, so that a few texts can do without one."""
+    asked = "model", "steps", "epochs", "init", "batch", "lr", *SIZES
+    return all(getattr(settings, name) is None for name in asked)
+
+
 def ngram_count(ngrams: Ngrams, texts: Sequence[str]) -> float:
     """About how many n-grams the texts have, from a sample of them."""
     sample = texts[:: 1 + len(texts) // 200]
@@ -50,30 +58,39 @@ def ngram_count(ngrams: Ngrams, texts: Sequence[str]) -> float:
 
 
 def choose_ngrams(
-    texts: Sequence[str], classes: int, fits: int, seconds: float
+    texts: Sequence[str], svms: float, seconds: float, is_sparse: bool
 ) -> tuple[Ngrams, float]:
-    """The richest n-grams that can be fitted in this time, and the share of the texts that can."""
+    """The richest n-grams that so many SVMs can be fitted on in this time, and the share of the
+    texts that they can. If it `is_sparse`, a class has too few texts for pairs of words."""
     length = sum(map(len, texts)) / len(texts)
     if length < 2 * SHORT_TEXT:
         options = [Ngrams(2, 5), Ngrams(1, 3)]
     elif length < LONG_TEXT:
-        options = [Ngrams(3, 5), Ngrams(2, 4), Ngrams(3, 0), Ngrams(2, 0)]
+        options = [Ngrams(1, 4)] if is_sparse else [Ngrams(3, 5), Ngrams(2, 4), Ngrams(3, 0)]
+        options += [Ngrams(2, 0)]
     else:
-        options = [Ngrams(3, 0), Ngrams(2, 0)]
-    svms = fits * (classes if classes > 2 else 1)
-    cached = COST.cached_ngrams
-    # A count n of them takes n · (1 + n / cached) times what one does.
-    linear = seconds / (1 / COST.hashed_ngrams + svms / COST.svm_ngrams)
-    affordable = min(MAX_NGRAMS, cached * ((0.25 + linear / cached) ** 0.5 - 0.5))
+        options = [Ngrams(1, 4), Ngrams(1, 0)] if is_sparse else [Ngrams(3, 0), Ngrams(2, 0)]
+    affordable = _affordable(svms, seconds)
     for ngrams in options:
         if (count := ngram_count(ngrams, texts)) <= affordable:
             break
     return ngrams, min(1.0, affordable / count)
 
 
-def train_tokenizer(texts: Sequence[str], options: ClassifyOptions) -> Tokenizer:
+def affords(texts: Sequence[str], svms: float, seconds: float) -> bool:
+    """Whether there is time for them on words and characters."""
+    return ngram_count(Ngrams(1, 4), texts) <= _affordable(svms, seconds)
+
+
+def _affordable(svms: float, seconds: float) -> float:
+    """A count n of n-grams takes n · (1 + n / cached) times what one does."""
+    linear, cached = seconds / (1 / COST.hashed_ngrams + svms / COST.svm_ngrams), COST.cached_ngrams
+    return min(MAX_NGRAMS, cached * ((0.25 + linear / cached) ** 0.5 - 0.5))
+
+
+def train_tokenizer(texts: Sequence[str], options: ClassifyOptions, cased: bool) -> Tokenizer:
     total = sum(map(len, texts))
-    sample = plain(texts[:: 1 + total // 2_000_000])
+    sample = plain(texts[:: 1 + total // 2_000_000], cased)
     alphabet = len(set("".join(sample)))
     by_character = total < SHORT_TEXT * len(texts) or alphabet > MAX_ALPHABET
     merged = int(np.clip(VOCAB_BY_CHARACTERS(total), 512, 16_000))
@@ -81,7 +98,9 @@ def train_tokenizer(texts: Sequence[str], options: ClassifyOptions) -> Tokenizer
     return Tokenizer.train(kind, sample, options.vocab or (merged if kind == "bpe" else 30_000))
 
 
-def plan(setup: Setup[ClassifyOptions], texts: Rows, tokenizer: Tokenizer, work: float) -> Plan:
+def plan(
+    setup: Setup[ClassifyOptions], texts: Rows, tokenizer: Tokenizer, classes: int, work: float
+) -> Plan:
     model, tokens = backbone(setup.settings), len(texts.tokens)
     spelt = tokenizer.is_alphabet
     width = 96 if spelt or work > 100 else 64
@@ -94,12 +113,13 @@ def plan(setup: Setup[ClassifyOptions], texts: Rows, tokenizer: Tokenizer, work:
     # Labels are few, so a step needs a few dozen of them however long the texts are.
     batch = setup.batch or int(np.clip(STEP_TOKENS / texts.lengths.mean(), 24, 128))
     batch = min(batch, max(2, len(texts) // 8))
-    epochs = MAX_EPOCHS * (2 if spelt else 1)
+    is_noisy = is_scarce and classes < MANY_CLASSES  # each text then says only a bit or two
+    epochs = MAX_EPOCHS * (2 if spelt or (is_scarce and not is_noisy) else 1)
     return Plan(
         shape=shape,
-        optimization=FOR_SCARCE_DATA if is_scarce else USUAL,
+        optimization=FOR_SCARCE_DATA if is_noisy else USUAL,
         batch=batch,
         steps=max(100, epochs * len(texts) // batch),
         bpe_dropout=BPE_DROPOUT if tokenizer.kind == "bpe" and is_scarce else 0.0,
-        token_dropout=TOKEN_DROPOUT["spelt" if spelt else "scarce" if is_scarce else "plentiful"],
+        token_dropout=TOKEN_DROPOUT["spelt" if spelt else "scarce" if is_noisy else "plentiful"],
     )

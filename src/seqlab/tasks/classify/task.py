@@ -1,27 +1,26 @@
 """Training a classifier."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
-from seqlab.data.ngrams import narrowed
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
+from seqlab.run.folder import SCORED_WEIGHTS
+from seqlab.run.manifest import to_json
 from seqlab.tasks.base import Task, Verdict
-from seqlab.tasks.classify import metrics, recipe
-from seqlab.tasks.classify.baseline import Linear, choose_ngrams
-from seqlab.tasks.classify.blend import Parts, fit_blend
-from seqlab.tasks.classify.data import Examples, read_examples
-from seqlab.tasks.classify.model import Classifier, Meta
+from seqlab.tasks.classify import metrics, recipe, verdict
+from seqlab.tasks.classify.blend import fit_blend
+from seqlab.tasks.classify.data import Examples, Splitting, read_examples
+from seqlab.tasks.classify.linear import fields_of, fit_linear
+from seqlab.tasks.classify.model import OUT_OF_FOLD, Classifier, Meta
 from seqlab.tasks.classify.network import encode, plain
 from seqlab.tasks.classify.objective import EncodedExamples, LabelObjective
 from seqlab.tasks.classify.options import ClassifyOptions
-from seqlab.tasks.classify.predictor import NgramModels, cut_notes
-from seqlab.tasks.classify.reading import Labelled
+from seqlab.tasks.classify.predictor import SCORED, cut_notes
 from seqlab.tasks.inherit import take_weights
 from seqlab.tasks.model import Evaluation
 from seqlab.tasks.setup import Setup
@@ -29,7 +28,7 @@ from seqlab.training.cost import COST
 from seqlab.training.history import History
 
 # Of the budget, the most that the linear models may take: as parts of the blend, or as a baseline.
-BLEND_SHARE, BASELINE_SHARE = 0.5, 0.1
+BLEND_SHARE, BASELINE_SHARE = 0.6, 0.1
 # The texts that are encoded for the network, against those that it has time to read once.
 BLENDED_REACH, LONE_REACH = 0.4, 1.5
 
@@ -45,48 +44,67 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
     def read(
         self, inputs: Inputs, setup: Setup[ClassifyOptions], ctx: ReadContext, meta: Meta | None
     ) -> Examples:
-        return read_examples(inputs, setup.options, ctx, meta.dedup if meta else "meaning")
+        options, how = setup.options, Splitting(recipe.leaves_the_choice(setup.settings))
+        if meta:
+            text, label = meta.columns
+            several = meta.multi_label and options.multi_label
+            options = replace(options, text=text, label=label, multi_label=several)
+            how = Splitting(meta.cross_validated, meta.dedup, meta.fields)
+        return read_examples(inputs, options, ctx, how)
 
     def prepare(self, data: Examples, setup: Setup[ClassifyOptions]) -> EncodedExamples:
         train, is_timed = data.train, setup.settings.seconds is not None
         blended, notes = setup.settings.model in (None, recipe.BLEND), []
         recipe.backbone(setup.settings)
         work = setup.work(train.characters / COST.classifier_characters)
-        if is_timed:
+        if is_timed and data.folds is None:
             work = max(0.5, work - train.characters / COST.labelled_characters)
             reach = work * COST.classifier_characters * (BLENDED_REACH if blended else LONE_REACH)
             train = train.thinned(reach, min_count=1000)
         if len(train) < len(data.train):
             notes.append(f"The network has time for {len(train):,} of the training texts.")
         scorable = 4 * setup.allowance * setup.speed * COST.classifier_characters
-        val = data.val.thinned(scorable, min_count=500)
-        linear, val_parts, baseline = _fit_linear(
-            data, val, blended, work if is_timed else math.inf
-        )
+        val = data.val if data.folds is not None else data.val.thinned(scorable, min_count=500)
+        fields = data.fields or fields_of(data)
+        if setup.base and not data.fields:  # whose tokenizer was made for that
+            fields = replace(fields, cased=setup.base.meta.fields.cased)
+        share = BLEND_SHARE if blended else BASELINE_SHARE
+        seconds = max(2.0, share * work) if is_timed and data.folds is None else math.inf
+        linear = fit_linear(data, val, fields, blended, seconds)
 
-        learn = partial(recipe.train_tokenizer, train.texts, setup.options)
-        tokenizer = setup.tokenizer(learn, lambda: plain(train.texts))
-        texts = encode(train.texts, tokenizer)
+        tables = linear.final.tables()
+        if data.folds is not None:
+            arrays = linear.val_parts | {"folds": data.folds}
+            tables |= {OUT_OF_FOLD + name: torch.from_numpy(a) for name, a in arrays.items()}
+        elif linear.scored is not linear.final and not data.is_test_given:
+            tables |= linear.scored.tables(SCORED)
+        learn = partial(recipe.train_tokenizer, train.texts, setup.options, fields.cased)
+        tokenizer = setup.tokenizer(learn, lambda: plain(train.texts, fields.cased))
+        read = data.everything if train is data.train else train
+        rows = encode(read.texts, tokenizer, fields.cased)
         return EncodedExamples(
-            data=data,
-            tokenizer=tokenizer,
-            tables=linear.tables(),
-            notes=(*notes, *cut_notes(texts.lengths)),
-            train_rows=texts,
-            train_labels=data.ids(train),
-            val=val,
-            val_parts=val_parts,
-            baseline=baseline,
-            scorable=scorable,
-            work=work,
-        )
+            data=data, tokenizer=tokenizer, tables=tables, notes=(*notes, *cut_notes(rows.lengths)),
+            fields=fields, rows=rows, targets=data.targets(read), train_count=len(train), val=val,
+            linear=linear, scorable=scorable, work=work,
+        )  # fmt: skip
 
     def plan(self, prepared: EncodedExamples, setup: Setup[ClassifyOptions]) -> tuple[Plan, Meta]:
-        plan = recipe.plan(setup, prepared.train_rows, prepared.tokenizer, prepared.work)
-        plan = setup.override(plan, lambda p: prepared.epochs(p, 0).steps, used=["dropout"])
-        data, blended = prepared.data, setup.settings.model in (None, recipe.BLEND)
-        columns = data.reader.text, data.reader.label
-        return plan, Meta(data.classes, blended, columns, prepared.baseline, data.dedup)
+        data, count, share = prepared.data, prepared.train_count, prepared.linear.share
+        plan = recipe.plan(
+            setup, prepared.rows[:count], prepared.tokenizer, len(data.classes), prepared.work
+        )
+        plan = setup.override(plan, lambda p: prepared.epochs(p, 0, count).steps, used=["dropout"])
+        plan = replace(plan, refit=recipe.REFIT if len(prepared.rows) > count else 0.0)
+        return plan if data.folds is None else replace(plan, steps=0), Meta(
+            classes=data.classes,
+            blended=setup.settings.model in (None, recipe.BLEND),
+            columns=(data.reader.text, data.reader.label),
+            baseline="TF-IDF linear model" + (f" on {share:.0%} of the texts" if share < 1 else ""),
+            dedup=data.dedup,
+            fields=prepared.fields,
+            multi_label=data.is_multi_label,
+            cross_validated=data.folds is not None,
+        )
 
     def inherit(self, model: Classifier, base: Classifier) -> None:
         """A class that the base had keeps its row of the head, and any other starts afresh."""
@@ -97,44 +115,28 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
         take_weights(model.module, weights)
 
     def finalize(self, objective: LabelObjective) -> None:
-        logits = objective.model.module.scores(objective.val_rows)
-        parts = {"network": logits} | objective.prepared.val_parts
-        objective.model.blend = fit_blend(parts, objective.val_labels)
+        """The blend is fitted to the parts as they were before they saw the validation texts."""
+        model, data, truth = objective.model, objective.prepared.data, objective.val_truth
+        parts, model.scored_weights = objective.prepared.linear.val_parts, objective.scored_weights
+        own = parts if model.meta.blended else {}
+        if model.plan.steps:
+            own = {"network": model.scored().module.scores(objective.val_rows)} | own
+        model.blend = fit_blend(own, truth, data.is_multi_label)
+        model.baseline_blend = metrics.baseline_blend(parts, truth, data.is_multi_label)
+        if model.scored_weights and not data.is_test_given:
+            model.run.write_tensors(SCORED_WEIGHTS, model.scored_weights)
 
     def verdict(self, objective: LabelObjective, found: Evaluation, history: History) -> Verdict:
-        model = objective.model
-        lines = [objective.prepared.data.overlap, metrics.verdict(found.scores, model.meta.blended)]
-        return Verdict([line for line in lines if line], found.examples, {"blend": model.blend})
+        model, cut = objective.model, objective.prepared
+        lines = [cut.data.overlap, verdict.verdict(found.scores, model.meta.blended)]
+        has_refit = cut.linear.share == 1 if model.meta.blended else model.scored_weights
+        if has_refit and not cut.data.is_test_given:
+            lines.append("After these scores, it has learned from the held-out texts too.")
+        blends = {"blend": to_json(model.blend), "baseline_blend": to_json(model.baseline_blend)}
+        return Verdict([line for line in lines if line], found.examples, blends)
 
     def next_command(self, model: Any, run: str) -> str:
         return f"seqlab classify {run} texts.txt"
-
-
-def _fit_linear(
-    data: Examples, val: Labelled, blended: bool, work: float
-) -> tuple[NgramModels, Parts, str]:
-    """The linear models, their scores on `val`, and the baseline's name.
-
-    A part of the blend is fitted twice: without the validation texts, to be judged on them, and
-    then with them.
-    """
-    train, classes = data.train, len(data.classes)
-    kinds = ["bayes", "tfidf"] if blended else ["tfidf"]
-    seconds = max(2.0, work * (BLEND_SHARE if blended else BASELINE_SHARE))
-    ngrams, share = recipe.choose_ngrams(train.texts, classes, 4 if blended else 1, seconds)
-    used = train.thinned(share * train.characters, min_count=100)
-    found = ngrams.of(used.texts + data.val.texts)
-    hashes = choose_ngrams(found, classes)
-    present, labels = narrowed(found, hashes), np.append(data.ids(used), data.ids(data.val))
-    del found  # the largest thing in memory
-    fit: Callable[..., Linear] = partial(
-        Linear.fit, classes=classes, words=ngrams.are_words(hashes)
-    )
-    first = {k: fit(k, present[: len(used)], labels[: len(used)]) for k in kinds if blended}
-    val_parts = NgramModels(ngrams, hashes, first).scores(val.texts, kinds)
-    final = NgramModels(ngrams, hashes, {kind: fit(kind, present, labels) for kind in kinds})
-    part = "" if used is train else f" on {len(used) / len(train):.0%} of the texts"
-    return final, val_parts, f"TF-IDF linear model{part}"
 
 
 TASK = Classify()

@@ -11,6 +11,7 @@ import numpy as np
 SYMBOL_BITS = np.uint64(21)  # room for any Unicode character
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-spread bits
 AT_ONCE = 1 << 15  # positions, so that the working arrays stay in a CPU's cache
+MIN_CHOSEN, MAX_CHOSEN = 500, 300_000  # the symbols for which the order is chosen
 START = 0
 """The symbol that begins a text. No context reaches back past it."""
 
@@ -34,6 +35,23 @@ class KneserNey:
             mixed = seen * (counts[gram] - taken[gram]) + spare[context] * shorter
             probs[by_key] = np.where(known, mixed / totals[context], shorter)
         return np.log(probs)
+
+
+def best_order(symbols: np.ndarray, highest: int, floor: np.ndarray) -> int:
+    """Lowered for as long as that does better on a tenth of the text. In a long one, smoothing
+    makes too high an order harmless."""
+    if not MIN_CHOSEN <= len(symbols) <= MAX_CHOSEN:
+        return highest
+    is_val = np.arange(len(symbols)) * 50 // len(symbols) % 10 == 9
+
+    def log_likelihood(order: int) -> float:
+        model = KneserNey(symbols[~is_val], order)
+        return float(model.log_probabilities(symbols[is_val], floor[is_val]).sum())
+
+    order, best = highest, log_likelihood(highest)
+    while order > 1 and (lower := log_likelihood(order - 1)) > best:
+        order, best = order - 1, lower
+    return order
 
 
 def _keys(symbols: np.ndarray, ends: np.ndarray, order: int) -> np.ndarray:

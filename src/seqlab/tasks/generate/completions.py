@@ -16,6 +16,7 @@ from seqlab.config import Sampling
 from seqlab.errors import SeqlabError
 from seqlab.pages.api import MAX_CHARACTERS, Body, Text
 from seqlab.pages.worker import Worker
+from seqlab.tasks.generate.labels import known_label
 from seqlab.tasks.generate.model import Generator
 from seqlab.tasks.generate.sampler import Draft
 from seqlab.tasks.model import as_texts
@@ -31,7 +32,10 @@ class StreamOptions(Body):
 
 
 class Completion(Body):
-    """As OpenAI defines it, with `top_k` added. What seqlab lacks is refused, never ignored."""
+    """As OpenAI defines it, with `top_k` and `label` added.
+
+    What seqlab lacks is refused, never ignored.
+    """
 
     model: str | None = Field(None, description="Any name: there is one model.")
     prompt: Text | Annotated[list[Text], Field(min_length=1, max_length=MAX_SAMPLES)] | None = ""
@@ -39,6 +43,7 @@ class Completion(Body):
     temperature: float | None = 1.0
     top_p: float | None = None
     top_k: int | None = None
+    label: Text | None = None
     n: int | None = Field(1, ge=1, le=MAX_SAMPLES)
     stop: Stop | Annotated[list[Stop], Field(max_length=4)] | None = None
     seed: int | None = None
@@ -67,6 +72,7 @@ class Completing:
         self.settings = Sampling(
             temperature=1.0 if body.temperature is None else body.temperature,
             top_k=body.top_k, top_p=body.top_p,
+            label=body.label and known_label(body.label, model.labels),
             seed=None if body.seed is None else body.seed % 2**63,
         )  # fmt: skip
         sizes = (max(16, self.limit + len(prompt) * bool(body.echo)) for prompt in self.prompts)

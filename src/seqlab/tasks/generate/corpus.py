@@ -1,13 +1,17 @@
 """A generator's text, once it is read and split."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from seqlab.console import shorten
 from seqlab.data.split import DedupRule
 from seqlab.data.text import fingerprint
 from seqlab.data.tokenizer import alphabet_of
+from seqlab.tasks.generate.columns import Columns
+from seqlab.tasks.generate.labels import bare, label_of
 from seqlab.tasks.generate.large import Large
 from seqlab.tasks.generate.layout import Layout
 
@@ -26,6 +30,16 @@ class Corpus:
     large: Large | None = None
     """If the text is too large for memory. `train` is then only an even sample of it."""
     survey: dict[str, Any] | None = None
+    columns: Columns | None = None
+    """If they name a label, each item starts with its own: see `labels`."""
+
+    @cached_property
+    def labels(self) -> dict[str, int]:
+        is_labelled = self.columns and self.columns.label
+        return dict(Counter(map(label_of, self.train)).most_common()) if is_labelled else {}
+
+    def bare(self, items: list[str]) -> list[str]:
+        return [*map(bare, items)] if self.labels else items
 
     @cached_property
     def fingerprint(self) -> str:
@@ -34,7 +48,7 @@ class Corpus:
     @cached_property
     def whole(self) -> dict[str, Any]:
         """The `alphabet` of all training texts, their `characters` and `items`, the `longest`."""
-        return self.survey or survey_of([self.train])
+        return self.survey or survey_of([self.bare(self.train)])
 
     @property
     def characters(self) -> int:
@@ -44,7 +58,7 @@ class Corpus:
         """The training texts in which to look for copies, in parts, and a name for them."""
         if self.large and limit >= self.characters:
             return self.large.parts(), self.share_named(self.characters)
-        return [self.train], self.share_named(characters(self.train))
+        return [self.bare(self.train)], self.share_named(characters(self.train))
 
     def share_named(self, count: int) -> str:
         name = "the training text" if self.layout == "prose" else "the training data"
@@ -59,8 +73,11 @@ class Corpus:
             return "\n".join([line, *self.notes])
         kind = "one item a line (--no-lines to read it as prose)"
         kind = kind if self.layout == "lines" else "records between blank lines"
+        kind = "one item a row" if self.columns and self.columns.text else kind
         counts = f"{self.whole['items']:,} items to train on, {len(self.val):,} held out"
-        return "\n".join([f"Data: a list, {kind}; {counts}.", *self.notes])
+        labels = [f"Labels ({len(self.labels)}): {shorten(', '.join(self.labels), 300)}"]
+        lines = [f"Data: a list, {kind}; {counts}.", *(labels if self.labels else [])]
+        return "\n".join([*lines, *self.notes])
 
 
 def survey_of(parts: Iterable[list[str]]) -> dict[str, Any]:

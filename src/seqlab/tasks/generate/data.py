@@ -1,7 +1,8 @@
 """Reading a generator's text, as prose or as items, whole or in blocks."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,23 +14,28 @@ from seqlab.data.sources import Inputs, ReadContext, Source, listed
 from seqlab.data.split import DedupRule
 from seqlab.data.text import (
     MAX_STREAMED_BYTES,
+    TABLE_SUFFIXES,
     check_size,
     digest_of,
     fingerprint,
     read_texts,
     show_first_line,
+    suffix,
     text_blocks,
 )
 from seqlab.errors import SeqlabError
+from seqlab.tasks.generate.columns import Columns, has_cells, read_cells
 from seqlab.tasks.generate.corpus import Corpus, survey_of
 from seqlab.tasks.generate.holdout import (
     keys_of,
     noting_overlap,
     split_items,
+    split_labelled,
     split_prose,
     val_share,
     without_duplicates,
 )
+from seqlab.tasks.generate.labels import label_of
 from seqlab.tasks.generate.large import Large, choose_stride
 from seqlab.tasks.generate.layout import SEAMS, Layout, is_list, items_of
 from seqlab.tasks.generate.meta import Meta
@@ -37,6 +43,7 @@ from seqlab.tasks.generate.options import GenerateOptions
 
 MAX_IN_MEMORY = 12_000_000  # bytes
 MIN_CHARACTERS = 3
+PLAIN = Columns()
 
 
 def read_corpus(
@@ -47,7 +54,12 @@ def read_corpus(
     meta: Meta | None = None,
 ) -> Corpus:
     """`seconds` is the budget. With a run's `meta`, the text is read as it was for that run."""
+    columns = Columns(options.text, next(iter(options.label), None))
+    if meta.columns if meta else has_cells(inputs.data, columns):
+        return _read_columns(inputs, columns, options, ctx, meta)
     files, dedup = find_files(locate(inputs.data), ctx), meta.dedup if meta else "meaning"
+    if tables := [file for file in files if suffix(file) in TABLE_SUFFIXES]:
+        ctx.note(f"Reading {tables[0]} as plain text. To learn from a column, give --text.")
     read_large = partial(_read_large, files, inputs.val, options, ctx, dedup)
     if meta is None and (size := check_size(files, MAX_STREAMED_BYTES)) > MAX_IN_MEMORY:
         return read_large(size, choose_stride(size, seconds, ctx), digest_of(files))
@@ -75,8 +87,34 @@ def read_corpus(
     if corpus.val:
         return corpus
     if options.lines or options.records:
-        raise SeqlabError(f"{name} has too few different items to hold any out. The minimum is 2.")
+        raise _too_few_items(inputs)
     return split_prose([text for text in texts if text], dedup)  # one line, over and over
+
+
+def _read_columns(
+    inputs: Inputs, columns: Columns, options: GenerateOptions, ctx: ReadContext, meta: Meta | None
+) -> Corpus:
+    cells = read_cells(inputs.data, columns, ctx, "train")
+    layout = meta.layout if meta else cells.layout(options)
+    items = cells.items(layout)
+    if inputs.val:
+        labels = [*dict.fromkeys(map(label_of, items))] if cells.labels else []
+        val = read_items(inputs.val, layout, ctx, "val", cells.columns, labels)
+        corpus = noting_overlap(Corpus(layout, items, val, "meaning"))
+    elif layout == "prose":
+        corpus = split_prose(items, "meaning")
+    elif cells.labels:
+        corpus = split_labelled(items, layout, "meaning")
+    else:
+        corpus = split_items([items], layout, "meaning")
+    if not corpus.val:
+        raise _too_few_items(inputs)
+    return replace(corpus, columns=cells.columns)
+
+
+def _too_few_items(inputs: Inputs) -> SeqlabError:
+    name = listed(inputs.data)
+    return SeqlabError(f"{name} has too few different items to hold any out. The minimum is 2.")
 
 
 def _read_large(
@@ -117,8 +155,17 @@ def _read_large(
     return Corpus(layout, train, val, dedup, tuple(notes), large, survey)
 
 
-def read_items(sources: Sequence[Source], layout: Layout, ctx: ReadContext, part: str) -> list[str]:
+def read_items(
+    sources: Sequence[Source],
+    layout: Layout,
+    ctx: ReadContext,
+    part: str,
+    columns: Columns = PLAIN,
+    labels: Collection[str] = (),
+) -> list[str]:
     """Text to be scored, laid out as the training text was."""
+    if has_cells(sources, columns, is_later=True):
+        return read_cells(sources, columns, ctx, part).items(layout, labels)
     texts = read_texts(find_files(locate(sources, part), ctx), ctx)
     items = [item for text in texts for item in items_of(text, layout)]
     if not any(item.strip() for item in items):
@@ -126,8 +173,11 @@ def read_items(sources: Sequence[Source], layout: Layout, ctx: ReadContext, part
     return items
 
 
-def read_parts(sources: Sequence[Source], layout: Layout, ctx: ReadContext) -> Iterable[list[str]]:
+def read_parts(sources: Sequence[Source], meta: Meta, ctx: ReadContext) -> Iterable[list[str]]:
     """The same for a test set, which may be too large for memory, and so comes in parts."""
+    layout, columns = meta.layout, Columns(*meta.columns or PLAIN)
+    if has_cells(sources, columns, is_later=True):
+        return [read_items(sources, layout, ctx, "test", columns, meta.labels)]
     files = find_files(locate(sources, "test"), ctx)
     if (size := check_size(files, MAX_STREAMED_BYTES)) > MAX_IN_MEMORY:
         return Large(files, ctx.encoding, layout, size, "", val_share=0, stride=1).parts()

@@ -6,6 +6,7 @@ from itertools import compress
 from seqlab.data.split import DedupRule, dedup_ids, dedup_keys, hold_out, overlap_among
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate.corpus import Corpus, characters
+from seqlab.tasks.generate.labels import bare, label_of
 from seqlab.tasks.generate.layout import Layout
 
 VAL_SHARE = 0.1
@@ -22,6 +23,13 @@ def split_items(by_file: list[list[str]], layout: Layout, dedup: DedupRule) -> C
     # Files too small to spare an item are drawn from together.
     strata = [i if len(items) >= 5 else None for i, items in enumerate(by_file) for _ in items]
     mask = hold_out(dedup_ids(items, dedup), val_share(characters(items)), strata)
+    return Corpus(layout, list(compress(items, ~mask)), list(compress(items, mask)), dedup)
+
+
+def split_labelled(items: list[str], layout: Layout, dedup: DedupRule) -> Corpus:
+    """An item stays on one side, whatever labels it has."""
+    keys, strata = dedup_ids([*map(bare, items)], dedup), [*map(label_of, items)]
+    mask = hold_out(keys, val_share(characters(items)), strata)
     return Corpus(layout, list(compress(items, ~mask)), list(compress(items, mask)), dedup)
 
 

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 
 def next_tokens(sampler: Sampler, prompt: str, count: int, settings: Sampling) -> list[NextToken]:
-    probs = unnormalized_probs(sampler.begin(prompt, 1)[1], settings)[0]
+    probs = unnormalized_probs(sampler.begin(prompt, 1, settings.label)[1], settings)[0]
     probs /= probs.sum()
     return [
         NextToken(

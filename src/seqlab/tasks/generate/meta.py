@@ -1,6 +1,6 @@
 """What a trained generator must know of its text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from seqlab.data.split import DedupRule
 from seqlab.tasks.generate.layout import Layout
@@ -26,3 +26,7 @@ class Meta:
     """The characters in the longest item."""
     dedup: DedupRule
     large: LargeText | None = None
+    columns: tuple[tuple[str, ...], str | None] | None = None
+    """Of the text and the label, unless the data was plain text."""
+    labels: dict[str, int] = field(default_factory=dict)
+    """How many training items each has, commonest first."""

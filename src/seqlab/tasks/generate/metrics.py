@@ -1,7 +1,8 @@
 """A generator's scores, and its baseline's on the same text."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,12 +13,14 @@ from seqlab.data.tokenizer import Tokenizer, code_points
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate import baseline as ngram
 from seqlab.tasks.generate.corpus import Corpus, characters, subsample
+from seqlab.tasks.generate.labels import bare, heading, label_of
 from seqlab.tasks.generate.layout import Layout
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.windows import Windows, encode, usual_windows
 from seqlab.tasks.model import Scores
 
 MAX_BASELINE_CHARACTERS = 12_000_000
+OWN = 0.8  # the weight of a label's own n-gram
 
 
 class Baseline(NamedTuple):
@@ -42,6 +45,8 @@ class Scorer:
     tokenizer: Tokenizer
     layout: Layout
     start: int
+    is_labelled: bool = False
+    """If so, each item starts with its label, which is given and so is not scored."""
 
     @property
     def items(self) -> bool:
@@ -61,6 +66,12 @@ class Scorer:
             losses, targets = Windows.over(rows, size, overlap).score(network)
             nats, baseline_nats = nats + float(losses.sum()), baseline_nats + their_nats
             unknown += int(np.sum(targets == self.tokenizer.unknown))
+            if self.is_labelled:
+                headings = [heading(label_of(text)) for text in texts]
+                rows = encode(headings, self.tokenizer, self.start, items=False)
+                losses, targets = Windows.over(rows, size, overlap).score(network)
+                nats, tokens = nats - float(losses.sum()), tokens - len(targets)
+                count -= characters(headings)
         if not tokens:
             raise SeqlabError("There is no text to score.")
 
@@ -85,19 +96,26 @@ class Scorer:
     def baseline(self, corpus: Corpus, limit: float = MAX_BASELINE_CHARACTERS) -> Baseline:
         """An n-gram model counted on at most `limit` characters of the training text."""
         counted = subsample(corpus.train, self.layout, min(limit, MAX_BASELINE_CHARACTERS))
-        symbols, by_word = self.symbols(counted), self.tokenizer.kind == "word"
+        symbols, by_word = self.symbols(corpus.bare(counted)), self.tokenizer.kind == "word"
         # A larger alphabet makes long n-grams too rare to be of use.
         shares = np.bincount(symbols) / len(symbols)
         order = 6 if (shares**2).sum() > 1 / 40 and not by_word else 4
+        order = ngram.best_order(symbols, order, self._floor(symbols))
         name = f"{'word' if by_word else 'character'} {order}-gram"
+        name += " for each label" if self.is_labelled else ""
         if characters(counted) < corpus.characters:
             name += f" of {corpus.share_named(characters(counted))}"
-        return Baseline(name, partial(self._ngram_nats, ngram.KneserNey(symbols, order)))
+        own = {
+            label: ngram.KneserNey(self.symbols(texts), order)
+            for label, texts in self._by_label(counted).items()
+            if label
+        }
+        return Baseline(name, partial(self._ngram_nats, ngram.KneserNey(symbols, order), own))
 
     def frequency_baseline(self, counts: np.ndarray) -> Baseline:
         """From the (symbol, count) rows that a run keeps, for when its training text is gone."""
         unit = "word" if self.tokenizer.kind == "word" else "character"
-        nats = partial(self._ngram_nats, ngram.KneserNey(np.repeat(*counts.T), order=1))
+        nats = partial(self._ngram_nats, ngram.KneserNey(np.repeat(*counts.T), order=1), {})
         return Baseline(f"{unit} frequencies (an n-gram model needs the training text)", nats)
 
     def symbols(self, texts: list[str]) -> np.ndarray:
@@ -108,13 +126,28 @@ class Scorer:
             symbols = code_points("\0" + "\0".join(texts) + "\0")
         return symbols if self.items else symbols[:-1]
 
-    def _ngram_nats(self, model: ngram.KneserNey, texts: list[str]) -> float:
-        symbols = self.symbols(texts)
-        # With nothing known, a character costs what its bytes would, as it does for the network.
-        floor = 256.0 ** -(1 + np.searchsorted([0x80, 0x800, 0x10000], symbols, side="right"))
+    def _by_label(self, texts: list[str]) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for text in texts if self.is_labelled else ():
+            groups[label_of(text)].append(bare(text))
+        return groups or {"": texts}
+
+    def _floor(self, symbols: np.ndarray) -> np.ndarray:
+        """With nothing known, a character costs what its bytes would, as in the network."""
         if self.tokenizer.kind == "word":
-            floor = np.array(1 / self.tokenizer.size)
-        log_probs = model.log_probabilities(symbols, floor)
-        return -float(
-            log_probs[1:].sum() if self.items else log_probs[symbols != ngram.START].sum()
-        )
+            return np.full(len(symbols), 1 / self.tokenizer.size)
+        return 256.0 ** -(1 + np.searchsorted([0x80, 0x800, 0x10000], symbols, side="right"))
+
+    def _ngram_nats(
+        self, model: ngram.KneserNey, own: Mapping[str, ngram.KneserNey], texts: list[str]
+    ) -> float:
+        """Each label's `own` model is averaged with that of all the text."""
+        nats = 0.0
+        for label, group in self._by_label(texts).items():
+            symbols = self.symbols(group)
+            log_probs = model.log_probabilities(symbols, self._floor(symbols))
+            if label in own:
+                theirs = own[label].log_probabilities(symbols, np.exp(log_probs))
+                log_probs = np.logaddexp(theirs + np.log(OWN), log_probs + np.log(1 - OWN))
+            nats -= log_probs[1:].sum() if self.items else log_probs[symbols != ngram.START].sum()
+        return float(nats)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -18,6 +19,7 @@ from seqlab.tasks.generate import inside
 from seqlab.tasks.generate.corpus import Corpus
 from seqlab.tasks.generate.data import read_parts
 from seqlab.tasks.generate.inside import NextToken, Reading
+from seqlab.tasks.generate.labels import heading, known_label
 from seqlab.tasks.generate.large import MAX_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.meta import Meta
@@ -37,6 +39,11 @@ class Generator(Model[Meta, TextSplit]):
     headline = ("nats_per_char", "perplexity")
     takes_window = True
     module: LanguageModel
+
+    @property
+    def labels(self) -> list[str]:
+        """What `label=` takes, commonest first."""
+        return list(self.meta.labels)
 
     def generate(self, prompt: str = "", **options: Any) -> str:
         """The prompt and its continuation. Several samples are joined as the command does."""
@@ -98,7 +105,7 @@ class Generator(Model[Meta, TextSplit]):
                 )
 
     def is_known(self, item: str) -> bool:
-        """Whether the training data had this item, whatever its letter case and spacing."""
+        """Whether the data had this item, whatever its letter case and spacing."""
         if (known := self._item_hashes) is None:
             return False
         return known.take(known.searchsorted(key := item_hash(item)), mode="clip") == key
@@ -110,6 +117,8 @@ class Generator(Model[Meta, TextSplit]):
     def checked(self, prompt: str, settings: Sampling) -> Sampling:
         """The settings, once they and the prompt are known to suit this model."""
         [prompt] = as_texts([prompt])
+        if settings.label is not None:
+            settings = replace(settings, label=known_label(str(settings.label), self.meta.labels))
         if settings.new_only and not self.sampler.items:
             raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
         if settings.new_only and self._item_hashes is None:
@@ -133,11 +142,13 @@ class Generator(Model[Meta, TextSplit]):
     @cached_property
     def sampler(self) -> Sampler:
         meta = self.meta
-        return Sampler(self.module, self.tokenizer, meta.alphabet, meta.start, self.scorer.items)
+        return Sampler(
+            self.module, self.tokenizer, meta.alphabet, meta.start, self.scorer.items, meta.labels
+        )
 
     @property
     def scorer(self) -> Scorer:
-        return Scorer(self.tokenizer, self.meta.layout, self.meta.start)
+        return Scorer(self.tokenizer, self.meta.layout, self.meta.start, bool(self.meta.labels))
 
     def build(self) -> LanguageModel:
         return LanguageModel(self.plan, self.tokenizer.size)
@@ -147,7 +158,7 @@ class Generator(Model[Meta, TextSplit]):
             raise SeqlabError(f"--window must be a whole number, 1 or more, not {window!r}.")
         corpus: Corpus | None = self.data
         if sources:
-            parts = read_parts(sources, self.meta.layout, ctx)
+            parts = read_parts(sources, self.meta, ctx)
         elif corpus is None:
             raise self._data_is_gone()
         else:
@@ -179,6 +190,12 @@ class Generator(Model[Meta, TextSplit]):
                 return "its text has the character ▁, which llama.cpp would write as a space"
         return None
 
+    def export_note(self) -> str:
+        return "".join(
+            f"Start each prompt with a label and a line break, as in {heading(label)!r}."
+            for label in self.labels[:1]
+        )
+
     def graph(self) -> Graph:
         context = self.plan.shape.context
         metadata = {
@@ -187,6 +204,7 @@ class Generator(Model[Meta, TextSplit]):
             "items": self.sampler.items,
             "boundary": EOS_ID,
             "banned": self.sampler.banned,
+            "labels": self.labels,
         }
         inputs = {"tokens": example_tokens(context - 1)}
         return Graph(lambda network, tokens: network(tokens)[0], inputs, "logits", metadata)

@@ -14,11 +14,17 @@ class GenerateOptions(TextOptions):
     records: bool = option(
         False, "the text between blank lines is an item, such as a tune or a recipe."
     )
+    text: tuple[str, ...] = option((), "a table's columns, whose cells make an item of each row.")
+    label: tuple[str, ...] = option(
+        (), "a column of categories to learn the style of, or `file` if each file is one."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.lines and self.records:
             raise SeqlabError("Give only one of --lines and --records.")
+        if len(self.label) > 1:
+            raise SeqlabError("To generate, --label takes one column.")
 
 
 OPTIONS = GenerateOptions

@@ -32,6 +32,7 @@ class Prompt(Body):
     top_p: float | None = None
     stop: Stop | None = None
     new_only: bool = False
+    label: Text | None = None
     seed: Seed | None = None
     stream: bool = Field(False, description="Answer in plain text, as it is written.")
 
@@ -67,7 +68,7 @@ def add_routes(app: FastAPI, model: Generator, worker: Worker) -> None:
         return {"samples": [sample for sample in found if sample is not None]}
 
     def likeliest(body: Prompt) -> list[Any]:
-        options = body.model_dump(include={"temperature", "top_k", "top_p"})
+        options = body.model_dump(include={"temperature", "top_k", "top_p", "label"})
         return model.next_tokens(body.prompt, **options)
 
     @app.post("/api/next", response_model=NextTokens)
@@ -81,7 +82,9 @@ def add_routes(app: FastAPI, model: Generator, worker: Worker) -> None:
         ]
         inside = Markup()
         if body.prompt.strip():
-            reading = model.inspect(body.prompt[-INSPECTED_CHARACTERS:])
+            reading = model.inspect(
+                model.sampler.headed(body.prompt[-INSPECTED_CHARACTERS:], body.label)
+            )
             inside = view("inspection", views.surprise(reading), views.workings(reading))
         return {"result": view("bars", rows), "inside": inside}
 

@@ -1,6 +1,6 @@
 """From sampled tokens to text: lengths, stop strings and the ends of items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from seqlab.config import Sampling
 from seqlab.data.tokenizer import EOS_ID, Decoder, Tokenizer
 from seqlab.decoding.sampling import Continuations, sample
+from seqlab.tasks.generate.labels import heading
 from seqlab.tasks.generate.network import LanguageModel
 
 SAMPLES_AT_ONCE = 256
@@ -59,6 +60,8 @@ class Sampler:
     """The characters of the training text."""
     start: int
     items: bool
+    labels: Mapping[str, int]
+    """How many training items each has, commonest first."""
 
     def drafts(
         self, prompt: str, count: int, length: int, stops: Sequence[str], tokens: int | None = None
@@ -80,9 +83,9 @@ class Sampler:
     ) -> Iterator[tuple[int, str]]:
         """Fill in the drafts, giving each token's text, if any, with the number of its draft."""
         waiting = [(i, draft) for i, draft in enumerate(drafts) if not draft.finished]
-        for first in range(0, len(waiting), SAMPLES_AT_ONCE):
-            going = waiting[first : first + SAMPLES_AT_ONCE]
-            batch, logits = self.begin(prompt, len(going))
+        for label, rows in self._groups(len(waiting), settings.label, rng):
+            going = [waiting[row] for row in rows]
+            batch, logits = self.begin(prompt, len(going), label)
             while True:
                 tokens = sample(logits, settings, rng)
                 for (number, draft), token in zip(going, tokens.tolist(), strict=True):
@@ -96,9 +99,26 @@ class Sampler:
                 batch.extend(tokens[:, None])
                 logits = batch.logits + self.logit_bias
 
-    def begin(self, prompt: str, count: int) -> tuple[Continuations, np.ndarray]:
+    def _groups(
+        self, count: int, label: str | None, rng: np.random.Generator
+    ) -> Iterator[tuple[str | None, list[int]]]:
+        """The samples to write together. With no `label`, each gets one at random."""
+        names, drawn = [label], np.zeros(count, int)
+        if self.labels and not label:
+            names, sizes = [*self.labels], np.array([*self.labels.values()])
+            drawn = rng.choice(len(names), count, p=sizes / sizes.sum())
+        for number in np.unique(drawn):
+            rows = np.flatnonzero(drawn == number).tolist()
+            for first in range(0, len(rows), SAMPLES_AT_ONCE):
+                yield names[number], rows[first : first + SAMPLES_AT_ONCE]
+
+    def headed(self, prompt: str, label: str | None) -> str:
+        """After its label, which is the commonest unless one is given."""
+        return heading(label or next(iter(self.labels))) + prompt if self.labels else prompt
+
+    def begin(self, prompt: str, count: int, label: str | None) -> tuple[Continuations, np.ndarray]:
         """Read a prompt, and give the logits of the tokens that may come first."""
-        batch = Continuations(self.network, self.prompt_ids(prompt), count)
+        batch = Continuations(self.network, self.prompt_ids(self.headed(prompt, label)), count)
         logits = batch.logits + self.logit_bias
         if not prompt:  # an item is never empty
             logits[:, EOS_ID] = -np.inf

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from seqlab import models
+from seqlab.console import quoted
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.data.tokenizer import EOS_ID
 from seqlab.plan import Plan
@@ -61,7 +62,7 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
         return EncodedCorpus(
             data=data,
             tokenizer=tokenizer,
-            tables=_tables(data, Scorer(tokenizer, data.layout, start)),
+            tables=_tables(data, Scorer(tokenizer, data.layout, start, bool(data.labels))),
             start=start,
             texts=texts,
             tokens=data.large.tokens(tokenizer, start) if data.large else texts.tokens,
@@ -88,7 +89,10 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
             )
         large = LargeText(part.stride, part.digest, part.size) if (part := corpus.large) else None
         alphabet, longest = setup.alphabet(corpus.whole["alphabet"]), corpus.whole["longest"]
-        return plan, Meta(corpus.layout, prepared.start, alphabet, longest, corpus.dedup, large)
+        return plan, Meta(
+            corpus.layout, prepared.start, alphabet, longest, corpus.dedup, large, corpus.columns,
+            corpus.labels,
+        )  # fmt: skip
 
     def verdict(
         self, objective: NextTokenObjective, found: Evaluation, history: History
@@ -107,17 +111,22 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
 
     def next_command(self, model: Any, run: str) -> str:
         flags = "--length 1000" if model.meta.layout == "prose" else "-n 20 --new-only"
-        return f"seqlab generate {run} {flags}"
+        label = "".join(f" --label {quoted(label)}" for label in [*model.meta.labels][:1])
+        return f"seqlab generate {run}{label} {flags}"
 
 
 def _tables(corpus: Corpus, scorer: Scorer) -> dict[str, Tensor]:
-    """The symbols' counts, for a baseline once the text is gone; and a hash of each item."""
-    counts = np.bincount(scorer.symbols(subsample(corpus.train, corpus.layout, COUNTED_CHARACTERS)))
+    """The symbols' counts, for a baseline once the text is gone; and a hash of each item,
+    held out or not."""
+    counted = corpus.bare(subsample(corpus.train, corpus.layout, COUNTED_CHARACTERS))
+    counts = np.bincount(scorer.symbols(counted))
     tables = {"counts": torch.from_numpy(np.stack([counts.nonzero()[0], counts[counts > 0]], 1))}
+    held_out = np.array([*map(item_hash, corpus.bare(corpus.val))] if scorer.items else [], int)
     if scorer.items and not corpus.large:
-        tables["items"] = torch.tensor(sorted(set(map(item_hash, corpus.train))))
+        trained = np.array([*map(item_hash, corpus.bare(corpus.train))])
+        tables["items"] = torch.from_numpy(np.union1d(trained, held_out))
     elif scorer.items and corpus.large and corpus.whole["items"] <= MAX_HASHED_ITEMS:
-        tables["items"] = torch.from_numpy(corpus.large.item_hashes())
+        tables["items"] = torch.from_numpy(np.union1d(corpus.large.item_hashes(), held_out))
     return tables
 
 

@@ -12,6 +12,7 @@ from seqlab.training.history import History
 
 COPIED_SPAN = 32  # bytes: about six English words, or eleven Chinese characters
 FEW_CHARACTERS = 2000
+SMALL_GAP, LARGE_GAP = 0.1, 0.25  # how much lower the training loss is, as a share
 
 
 def against_baseline(scores: Scores) -> list[str]:
@@ -37,17 +38,18 @@ def against_baseline(scores: Scores) -> list[str]:
 
 
 def advice(history: History, train_loss: float, epochs: float) -> str:
-    """Whether time or data is the limit, from the gap between training and held-out loss."""
+    """Whether time or data is the limit, from the held-out curve and its gap to training."""
     gap = 1 - train_loss / max(history.best_loss, 1e-9)
     evidence = f"after {epochs:.2g} passes" if epochs < 10 else f"after {epochs:.0f} passes"
     evidence += f", the loss on training text is {abs(gap):.0%} {'lower' if gap > 0 else 'higher'}"
-    if history.ending != "budget" or (epochs > 2 and history.best_step < 0.8 * history.step):
+    if not history.was_falling() and gap < SMALL_GAP:
+        return f"The held-out loss has levelled off, so more time would not help: {evidence}."
+    if not history.was_falling() or gap > LARGE_GAP:
         return f"More data would help, and more time would not: {evidence}."
-    if epochs < 4 or gap < 0.03:
-        return f"More time would help: {evidence}."
-    if epochs < 15:
-        return f"More time would help a little, and more data would help more: {evidence}."
-    return f"More data would help, and more time hardly at all: {evidence}."
+    more = "steps (--steps)" if history.ending == "converged" else "time"
+    if gap < SMALL_GAP:
+        return f"More {more} would help: the held-out loss was still falling, and {evidence}."
+    return f"More {more} would help a little, and more data would help more: {evidence}."
 
 
 def copied_share(samples: list[str], layout: Layout, train: Iterable[list[str]]) -> float:

@@ -25,7 +25,7 @@ def sections(model: Generator, share: float) -> Sections:
         count = int(np.clip(length // model.meta.longest, 4, 24))
         samples = model.samples(n=count, seed=0, length=min(length, 2 * model.meta.longest))
         marks = [np.full(len(s), model.is_known(s)) for s in samples]
-        copying = "Items that are in the training data are marked."
+        copying = "Items that are in the data are marked."
     else:
         samples = [text.strip("\n") for text in model.samples(n=3, length=length // 3, seed=0)]
         parts, where = corpus.searched(COST.searched_characters * share) if corpus else ([], "")

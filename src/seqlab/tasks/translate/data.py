@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from seqlab.data.datasets import locate
-from seqlab.data.sources import Inputs, ReadContext, Source, listed
+from seqlab.data.sources import Inputs, ReadContext, Source, in_memory, listed
 from seqlab.data.split import DedupRule, dedup_ids, hold_out, overlap_note
 from seqlab.data.tables.table import Table, on_lines, read_table
 from seqlab.data.text import (
     TABLE_SUFFIXES,
+    check_format,
     fingerprint,
     read_texts,
     split_lines,
@@ -72,14 +73,14 @@ def read_pairs(
     sources: Sequence[Source], part: str, columns: Columns, ctx: ReadContext, strict: bool = True
 ) -> tuple[list[Pair], Columns]:
     """The pairs, and the columns that they came from. Unless `strict`, `columns` are only hints."""
-    paths = locate(sources, part)
+    paths, memory = locate(sources, part), in_memory(sources)
     if len(paths) == 2 and not any(suffix(path) in TABLE_SUFFIXES for path in paths):
         if strict and any(columns):
             raise SeqlabError("--source and --target name columns, so they need one table.")
         left, right = _aligned(paths, ctx)
         lines: Sequence[int] = range(1, len(left) + 1)
-    elif len(paths) == 1 and paths[0].is_file():
-        table = read_table(paths[0], ctx, columns)
+    elif memory or (len(paths) == 1 and paths[0].is_file()):
+        table = read_table(memory or paths[0], ctx, columns)
         if not strict and not all(name and table.find(name) for name in columns):
             columns = None, None
         columns = source, target = _columns(table, *columns)
@@ -109,6 +110,8 @@ def references(pairs: Sequence[Pair]) -> dict[str, list[str]]:
 
 
 def _aligned(paths: list[Path], ctx: ReadContext) -> tuple[list[str], list[str]]:
+    for path in paths:
+        check_format(path, is_table=True)
     texts = read_texts(paths, ctx)
     left, right = map(split_lines, texts)
     if len(left) != len(right):
@@ -151,6 +154,8 @@ def _columns(table: Table, source: str | None, target: str | None) -> tuple[str,
     target = table.column(target, "--target") if target else _named(table, TARGET_NAMES, source)
     free = table.free((source, target))
     needed = [source, target].count(None)
+    if len(nested := [name for name in free if name.startswith("translation.")]) == needed:
+        free = nested
     if len(free) > needed:
         free = [name for name in free if not _is_extra(name, table[name][:1000])]
     if source == target is not None or (needed and len(free) != needed):

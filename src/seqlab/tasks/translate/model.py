@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from seqlab.data.tokenizer import EOS_ID
 from seqlab.errors import SeqlabError
 from seqlab.models.attention_maps import attention_maps
 from seqlab.models.gpt import CrossAttention
-from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, example_tokens
+from seqlab.tasks.model import Evaluation, Graph, Model, as_texts, column_of, example_tokens
 from seqlab.tasks.translate.data import (
     Columns,
     Pair,
@@ -28,6 +28,7 @@ from seqlab.tasks.translate.data import (
     read_pairs,
     references,
 )
+from seqlab.tasks.translate.habits import Habits
 from seqlab.tasks.translate.network import Seq2Seq
 from seqlab.tasks.translate.search import Candidate, Searcher, encode
 
@@ -50,6 +51,7 @@ class Meta:
     longest: int
     growth: float
     dedup: DedupRule
+    habits: Habits = field(default_factory=Habits)
 
 
 class PairSplit(NamedTuple):
@@ -67,9 +69,10 @@ class Translator(Model[Meta, PairSplit]):
     headline = ("chrf", "bleu", "exact")
     module: Seq2Seq
 
-    def translate(self, texts: str | Iterable[str], **options: Any) -> Any:
-        """The translation of each text; with `n_best`, a list of `Candidate`s for each."""
-        search = Search.of(**options)
+    def translate(self, texts: Any, **options: Any) -> Any:
+        """The translation of each text, or of each row of a frame; with `n_best`, a list of
+        `Candidate`s for each."""
+        search, texts = Search.of(**options), column_of(texts, self.meta.columns[0])
         ranked = list(self._candidates(batches(as_texts(texts), TEXTS_AT_ONCE), search))
         answers = ranked if search.n_best else [best.text for (best,) in ranked]
         return answers[0] if isinstance(texts, str) else answers
@@ -96,6 +99,7 @@ class Translator(Model[Meta, PairSplit]):
             raise SeqlabError(f"{self.path} was trained without attention, so it cannot align.")
         target = self.translate(source) if target is None else target
         source, target = map(one_line, as_texts([source, target]))
+        source = self.meta.habits.spaced(source)
         left = encode([source], self.tokenizer).padded()
         right = encode([target], self.tokenizer, lead=True).padded()
         if max(left.size, right.size - 1) > (context := self.plan.shape.context):
@@ -108,7 +112,9 @@ class Translator(Model[Meta, PairSplit]):
     @cached_property
     def searcher(self) -> Searcher:
         meta = self.meta
-        return Searcher(self.module, self.tokenizer, meta.alphabet, meta.longest, meta.growth)
+        return Searcher(
+            self.module, self.tokenizer, meta.alphabet, meta.longest, meta.growth, meta.habits
+        )
 
     def build(self) -> Seq2Seq:
         return Seq2Seq(self.plan, self.tokenizer.size)
@@ -126,7 +132,7 @@ class Translator(Model[Meta, PairSplit]):
     def score(self, split: PairSplit) -> Evaluation:
         from seqlab.tasks.translate import metrics  # sacreBLEU is slow to import
 
-        outputs = self.translate(split.references)
+        outputs = self.translate(list(split.references))
         scores = metrics.scores(outputs, *split) | {"beam": Search().beam}
         return Evaluation(scores, metrics.examples(outputs, split.references))
 

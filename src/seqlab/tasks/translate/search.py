@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from seqlab.data.tokenizer import EOS_ID, Tokenizer
 from seqlab.decoding.beam import beam_search
 from seqlab.models.base import Memory, State
 from seqlab.tasks.translate.data import one_line
+from seqlab.tasks.translate.habits import Habits
 from seqlab.tasks.translate.network import Seq2Seq
 
 BEAM_TOKENS_AT_ONCE = 8000  # source tokens times beams
@@ -51,16 +53,16 @@ class Searcher:
     """The most source tokens that are translated in one piece."""
     growth: float
     """A bound on target tokens for each source token."""
+    habits: Habits
 
     def candidates(self, texts: Sequence[str], search: Search) -> list[list[Candidate]]:
         """Each text's translations, best first. An over-long text is translated in pieces."""
-        texts = list(map(one_line, texts))
-        lengths = encode(texts, self.tokenizer).lengths
-        pieces = [
-            self._pieces(text) if length > self.longest else [text] * bool(text)
-            for text, length in zip(texts, lengths, strict=True)
-        ]
-        if long := sum(len(parts) > 1 for parts in pieces):
+        sentences = [self.habits.sentences(one_line(text)) for text in texts]
+        flat = [sentence for parts in sentences for sentence in parts]
+        is_long = encode(flat or [""], self.tokenizer).lengths > self.longest
+        cut = {text: self._pieces(text) for text in compress(flat, is_long)}
+        pieces = [[p for text in parts for p in cut.get(text, [text])] for parts in sentences]
+        if long := sum(len(parts) > 1 for parts in cut.values()):
             say(f"{long:,} texts are longer than the model can read, and are translated in pieces.")
         found = iter(self._search([piece for parts in pieces for piece in parts], search))
         return [self._joined([next(found) for _ in parts]) for parts in pieces]

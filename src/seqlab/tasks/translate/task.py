@@ -12,6 +12,7 @@ from seqlab.tasks.model import Evaluation
 from seqlab.tasks.setup import Setup
 from seqlab.tasks.translate import recipe
 from seqlab.tasks.translate.data import Pairs, read_split
+from seqlab.tasks.translate.habits import Habits
 from seqlab.tasks.translate.model import Meta, Translator
 from seqlab.tasks.translate.objective import EncodedPairs, TeacherForcing, encode_pairs
 from seqlab.tasks.translate.options import TranslateOptions
@@ -68,6 +69,7 @@ class Translate(Task[TranslateOptions, Pairs, EncodedPairs, TeacherForcing]):
             longest=min(plan.shape.context, int(SOURCE_MARGIN * sources.lengths.max()) + 4),
             growth=float(np.quantile(targets.lengths / sources.lengths, 0.999)) * GROWTH_MARGIN,
             dedup=data.dedup,
+            habits=Habits.of([source for source, _ in data.train]),
         )
 
     def verdict(self, objective: TeacherForcing, found: Evaluation, history: History) -> Verdict:
