@@ -141,3 +141,9 @@ def test_letter_case_is_used_only_where_it_helps(options):
     mixed = [(text, own[0]) for (text, _), (_, own) in zip(loud, ROWS, strict=True)]
     model = seqlab.train(mixed, task="classify", quiet=True, **options)
     assert model.classify("PARCEL") == model.classify("parcel")
+
+
+def test_a_stray_cell_among_flags_is_named(write):
+    table = write("a.csv", FORMS["flags.csv"].replace(",0", ",maybe", 1))
+    with pytest.raises(SeqlabError, match="holds 'maybe'"):
+        read_data("classify", table)

@@ -128,7 +128,8 @@ def _objective(
     files = Snapshot(Path(settings.out or ""), Path(), {}, None)
     files.write_json(MANIFEST, to_json(_manifest(config, data, plan, meta)))
     if prepared.tokenizer:
-        console.say(prepared.tokenizer.describe())
+        if plan.steps:
+            console.say(prepared.tokenizer.describe())
         files.write(TOKENIZER, prepared.tokenizer.to_json().encode())
     if prepared.tables:
         files.write_tensors(TABLES, prepared.tables)

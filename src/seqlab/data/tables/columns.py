@@ -77,11 +77,16 @@ def _varies(cells: list[str]) -> bool:
 def label_columns(table: Table, taken: set[str | None]) -> list[str]:
     """One; or, if no other could be it, a column of 0 and 1 for each label."""
     free = table.free(taken)
-    flags = [name for name in free if all(cell.casefold() in YES for cell in set(table[name]))]
+    flags = [name for name in free if _is_flag(table[name][:2000])]
     others = [n for n in free if n not in flags and 1 < len(set(table[n])) <= len(table.rows) / 2]
     if len(flags) > 1 and not others and not _by_name(free, LABEL_NAMES):
         return flags
     return [label_column(table, taken)]
+
+
+def _is_flag(cells: list[str]) -> bool:
+    """A stray cell is let by, to be named when the column is read."""
+    return any(cells) and sum(cell.casefold() in YES for cell in cells) > 0.95 * len(cells)
 
 
 def label_column(table: Table, taken: set[str | None]) -> str:

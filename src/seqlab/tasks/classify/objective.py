@@ -115,7 +115,7 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
     def describe(self) -> str:
         ngrams, lines = self.model.ngram_models.vocabulary.ngrams, [super().describe()]
         letters = f" and {ngrams.characters} characters" if ngrams.characters else ""
-        linear = f"linear models of up to {ngrams.words} words{letters}."
+        linear = f"linear models of n-grams, up to {ngrams.words} word{'s' * (ngrams.words > 1)}{letters}."
         if self.model.meta.blended:
             lines = [*lines, f"Blended with {linear}"] if self.plan.steps else [f"Model: {linear}"]
         return "\n".join(

@@ -131,7 +131,7 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
         lines = [cut.data.overlap, verdict.verdict(found.scores, model.meta.blended)]
         has_refit = cut.linear.share == 1 if model.meta.blended else model.scored_weights
         if has_refit and not cut.data.is_test_given:
-            lines.append("After these scores, it has learned from the held-out texts too.")
+            lines.append("\nAfter these scores, it has learned from all the texts.")
         blends = {"blend": to_json(model.blend), "baseline_blend": to_json(model.baseline_blend)}
         return Verdict([line for line in lines if line], found.examples, blends)
 
