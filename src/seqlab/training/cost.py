@@ -42,6 +42,8 @@ class CostModel:
     # Classifiers
     classifier_characters: float = 3e5
     """In training. Scoring is about four times as fast."""
+    classifier_tokens: float = 2.7e5
+    """In training, at width 64 with one layer."""
     hashed_ngrams: float = 25e6
     svm_ngrams: float = 20e6
     """Fitted, for each class."""

@@ -115,7 +115,8 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
     def describe(self) -> str:
         ngrams, lines = self.model.ngram_models.vocabulary.ngrams, [super().describe()]
         letters = f" and {ngrams.characters} characters" if ngrams.characters else ""
-        linear = f"linear models of n-grams, up to {ngrams.words} word{'s' * (ngrams.words > 1)}{letters}."
+        words = f"{ngrams.words} words" if ngrams.words > 1 else "a word"
+        linear = f"linear models on n-grams of up to {words}{letters}."
         if self.model.meta.blended:
             lines = [*lines, f"Blended with {linear}"] if self.plan.steps else [f"Model: {linear}"]
         return "\n".join(

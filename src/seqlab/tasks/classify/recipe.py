@@ -1,6 +1,6 @@
 """A classifier's n-grams, tokenizer, sizes and optimizer, from the data and budget.
 
-The constants were fitted by accuracy on SST-2, MR, IMDB and a list of surnames.
+The constants were fitted by accuracy on SST-2, MR, IMDB, Banking77, GoEmotions and surnames.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,8 @@ BLEND = "blend"
 BLENDED_BACKBONE = "hybrid"
 SHORT_TEXT = 16  # characters; texts this short are spelt, not worded
 LONG_TEXT = 600  # characters; in longer texts, parts of words add only noise
-MAX_EPOCHS = 8  # or twice that, where there is more to learn and less to memorise
+MAX_EPOCHS = 8  # or more, where there is more to learn and less to memorise
+AMPLE_EPOCHS = 40  # of the usual network, that a budget has time for
 MANY_CLASSES = 10
 REFIT = 0.25  # the share of the training that is on every row
 MAX_NGRAMS = 50e6  # which keeps fitting within about 3 GB
@@ -103,8 +104,12 @@ def plan(
 ) -> Plan:
     model, tokens = backbone(setup.settings), len(texts.tokens)
     spelt = tokenizer.is_alphabet
-    width = 96 if spelt or work > 100 else 64
     is_scarce = not spelt and tokens < SCARCE_TOKENS
+    is_noisy = is_scarce and classes < MANY_CLASSES  # each text then says only a bit or two
+    width, epochs = 96 if spelt or work > 100 else 64, MAX_EPOCHS * (2 if spelt else 1)
+    if is_scarce and not is_noisy:  # where a larger network and more epochs go on gaining
+        is_ample = work * COST.classifier_tokens > AMPLE_EPOCHS * tokens
+        width, epochs = (128, 3 * MAX_EPOCHS) if is_ample else (width, 2 * MAX_EPOCHS)
     shallow = is_scarce or models.find(model).capabilities.family == "recurrent"
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=1 if shallow else 2, heads=2,
@@ -113,8 +118,6 @@ def plan(
     # Labels are few, so a step needs a few dozen of them however long the texts are.
     batch = setup.batch or int(np.clip(STEP_TOKENS / texts.lengths.mean(), 24, 128))
     batch = min(batch, max(2, len(texts) // 8))
-    is_noisy = is_scarce and classes < MANY_CLASSES  # each text then says only a bit or two
-    epochs = MAX_EPOCHS * (2 if spelt or (is_scarce and not is_noisy) else 1)
     return Plan(
         shape=shape,
         optimization=FOR_SCARCE_DATA if is_noisy else USUAL,
