@@ -147,3 +147,9 @@ def test_a_stray_cell_among_flags_is_named(write):
     table = write("a.csv", FORMS["flags.csv"].replace(",0", ",maybe", 1))
     with pytest.raises(SeqlabError, match="holds 'maybe'"):
         read_data("classify", table)
+
+
+def test_lists_of_one_label_are_read_alike_in_training_and_later(write):
+    table = write("a.csv", as_csv((text, own[:1]) for text, own in ROWS))
+    model = seqlab.train(table, task="classify", quiet=True)
+    assert {*model.classes} == {*CUES} and model.data and model.evaluate(table)["accuracy"] > 0.9

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
+from seqlab.config import Search
 from seqlab.decoding.beam import beam_search
 from seqlab.tasks.translate import baseline, metrics, recipe
 from seqlab.tasks.translate.habits import Habits
@@ -236,6 +238,7 @@ def test_the_tokenizer_follows_the_job(source, target, kind):
             ["Mr. Li runs.", "A dog sits!"],
         ),
         (["A dog runs. It sits."], "A cat sits. It runs.", ["A cat sits. It runs."]),
+        (["1 May 1999", "2 June 2000"], "Jan. 5 1999", ["Jan. 5 1999"]),
         (["你好。", "再见。"], "你好。再见！", ["你好。", "再见！"]),
     ],
 )
@@ -244,5 +247,6 @@ def test_a_source_is_put_as_the_training_sources_were(sources, asked, read):
 
 
 def test_each_sentence_on_a_line_is_translated(speller):
-    first, second = speller.translate(["12!", "34 5"])
-    assert speller.translate("12! 34 5") == first + second
+    searcher = replace(speller.searcher, habits=Habits(single_sentences=True))
+    [[first], [second], [both]] = searcher.candidates(["12!", "34 5", "12! 34 5"], Search(beam=1))
+    assert both.text == first.text + second.text

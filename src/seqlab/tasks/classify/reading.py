@@ -169,9 +169,10 @@ class Reader:
         if len(label) > 1:
             cells = labels.of_flags({name: table[name] for name in label}, table.name)
         else:
-            cells = (
-                table[label[0]] if self.multi_label is False else labels.of_lists(table[label[0]])
-            )
+            cells = labels.of_lists(written := table[label[0]])
+            is_one = self.multi_label is False
+            if is_one and (labels.are_several(cells) or not {*written}.isdisjoint(self.classes)):
+                cells = written
         groups = table[table.column(self.group, "--group")] if self.group else []
         examples = Labelled(fields.by_row([table[name] for name in text]), cells, groups)
         return _complete(examples, table.lines, table.name, self.ctx)
@@ -196,6 +197,8 @@ class Reader:
         if not text:
             raise SeqlabError(f"{table.name} needs the columns {_listed(self.text)}.")
         label = label or label_columns(table, {group, *text})
+        if len(text) > fields.MAX_FIELDS:
+            raise SeqlabError(f"--text takes up to {fields.MAX_FIELDS} columns, not {len(text):,}.")
         if {*text} & {*label}:
             raise table.unclear("cannot have one column as both", "--text and --label")
         if (tuple(text), tuple(label)) != (self.text, self.label):

@@ -8,7 +8,7 @@ from typing import Literal, Self
 SAMPLE = 5000
 NEARLY_ALL = 0.95
 HAN = "[\u3040-\u30ff\u3400-\u9fff]"
-# After a word of three letters or more, so not after Mr. or an initial; and not in a list of names.
+# After a word of three letters or more, so not after Mr. or an initial; and before two words.
 SENTENCE_END = re.compile(
     r"(?:(?<=[^\W\d]{3}\.)(?<!Mrs\.)(?<!Prof\.)|(?<= \.)|(?<=[!?]))\s+(?=\S+\s+\S)"
     r"|(?<=[。！？])\s*(?=[^\s。！？”」』）])"
@@ -33,7 +33,8 @@ class Habits:
             spacing = "characters"
         elif mostly_lacks(f"{HAN} ") and not mostly_lacks(HAN * 2):
             spacing = "none"
-        return cls(spacing, mostly_lacks(SENTENCE_END))
+        are_sentences = sum(text.endswith((*".!?。！？",)) for text in sample) > len(sample) / 2
+        return cls(spacing, are_sentences and mostly_lacks(SENTENCE_END))
 
     def spaced(self, text: str) -> str:
         if self.spacing == "characters":
