@@ -94,7 +94,7 @@ def banking77(seeds: range) -> None:
 
 def goemotions(seeds: range) -> None:
     train, test = (read(local("goemotions", f"{part}.csv.gz")) for part in ("train", "test"))
-    race("GoEmotions", (train, test), seeds, [60])
+    race("GoEmotions", (train, test), seeds, [60, 17])
 
 
 def sst2(seeds: range) -> None:
