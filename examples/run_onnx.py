@@ -41,7 +41,7 @@ class Exported:
         return self.tokenizer.decode(tokens)
 
     def classify(self, text: str) -> str:
-        fields = " ␟ ".join(text.split("\t")) if len(self.facts["fields"]) > 1 else text
+        fields = " ‖ ".join(text.split("\t")) if len(self.facts["fields"]) > 1 else text
         plain = " " + " ".join((fields if self.facts["cased"] else fields.lower()).split())
         tokens = self.tokenizer.encode(plain).ids[: self.facts["most_tokens"]]
         chances = self.run(tokens=[*tokens, self.facts["boundary"]])

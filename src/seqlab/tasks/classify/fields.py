@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-MARK = "␟"
+MARK = "‖"
 """Stands between the fields, so that a network can tell them apart."""
 MAX_FIELDS = 50
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
