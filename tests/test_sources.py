@@ -160,3 +160,10 @@ def test_the_estimator_keeps_labels_as_they_are(kinds):
     y = [kinds[label == "neg"] for label in LABELS]
     predicted = seqlab.TextClassifier().fit(TEXTS, y).predict(TEXTS)
     assert predicted.tolist() == y and predicted.dtype == np.array(y).dtype
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+def test_typed_dates_give_what_their_spelling_does(zone):
+    table = sales(100).assign(date=pd.date_range("2023-10-27", periods=100, freq="h", tz=zone))
+    typed, spelt = (read_data("forecast", t) for t in (table, table.astype({"date": str})))
+    assert (typed.calendar, typed.fingerprint) == (spelt.calendar, spelt.fingerprint)

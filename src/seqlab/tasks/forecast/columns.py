@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from seqlab.data.tables.frame import Frame
-from seqlab.data.timeseries.dates import DAY, NOT_A_DATE, DateOrder, Dates, read_dates
+from seqlab.data.timeseries.dates import DAY, NOT_A_DATE, DateOrder, Dates, as_seconds, read_dates
 from seqlab.data.timeseries.numbers import is_numeric
 from seqlab.data.timeseries.spellings import looks_like_a_date, looks_like_dates
 from seqlab.tasks.forecast.options import NONE
@@ -96,6 +96,9 @@ def times_of(
     of an earlier file."""
     if len(names) > 1:
         return _from_parts(frame, names, order), True
+    if pd.api.types.is_datetime64_any_dtype(column := frame.data[names[0]]):
+        local = as_seconds(column.dt.tz_localize(None))
+        return Dates(local, column.dt.tz and local - as_seconds(column.dt.tz_convert(None))), True
     codes, cells = frame.coded(names[0])
     dates, dated = _from_cells(cells, names[0], order, unit, frame.name)
     return dates.take(codes), dated
