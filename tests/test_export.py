@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import gguf
 import numpy as np
 import onnx
 import onnxruntime
@@ -101,8 +102,12 @@ def test_llama_cpp_gives_the_same_ids_and_greedy_text(generators, name):
 def test_llama_cpp_writes_an_item_with_no_prompt(generators):
     model = next(model for model, _ in generators.values() if model.sampler.items)
     seqlab.export(model.path, "gguf", "model.gguf")
-    out = llama("completion", "-no-cnv", "--temp", 0, "-n", 30, "--no-warmup")
-    assert out.decode().strip().startswith(model.generate(temperature=0))
+    out = llama("simple", "-n", 30, "").decode().strip()
+    assert out.removeprefix("<|start of item|>") == model.generate(temperature=0)
+    # Its other programs stop at once if the prompt ends with the token that ends a text.
+    facts = {name: field.contents() for name, field in gguf.GGUFReader("model.gguf").fields.items()}
+    assert facts["tokenizer.ggml.bos_token_id"] != facts["tokenizer.ggml.eos_token_id"]
+    assert facts["lfm2.context_length"] >= 256
 
 
 def exported(model):

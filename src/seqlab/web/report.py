@@ -140,7 +140,8 @@ def _settings(model: Model) -> dict[str, str]:
     }
     if model.run.has(TOKENIZER):
         settings["tokenizer"] = f"{model.tokenizer.kind}, {model.tokenizer.size:,} tokens"
-    return {key: str(value) for key, value in settings.items()}
+    shown = settings if plan.steps else ("data", "model", "time")  # the rest are a network's
+    return {key: str(settings[key]) for key in shown}
 
 
 def _free_name(stem: str) -> Path:
