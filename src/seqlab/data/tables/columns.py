@@ -37,11 +37,7 @@ YES = {
 FLAGS = "--text COLUMN and --label COLUMN"
 
 
-def text_column(
-    table: Table, wanted: str | None, taken: set[str | None], flags: str = FLAGS
-) -> str:
-    if wanted:
-        return table.column(wanted, "--text")
+def text_column(table: Table, taken: set[str | None], flags: str = FLAGS) -> str:
     free = table.free(taken)
     if named := _by_name(free, TEXT_NAMES):
         return named
@@ -62,7 +58,7 @@ def text_columns(table: Table, taken: set[str | None]) -> list[str]:
     others = [name for name in free if name not in extras]
     if extras and not (_by_name(others, TEXT_NAMES) or any(is_prose(table[n]) for n in others)):
         return extras
-    main = text_column(table, None, {*taken, *extras})
+    main = text_column(table, {*taken, *extras})
     return [name for name in table.names if name == main or name in extras]
 
 

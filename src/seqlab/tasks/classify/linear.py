@@ -52,26 +52,22 @@ def fit_linear(
     vocabulary, present = Vocabulary.fit(everything.texts, ngrams, fields, room)
     targets = data.targets(everything)
 
-    def fitted(rows: slice | np.ndarray) -> NgramModels:
-        seen = (
-            (present, targets)
-            if isinstance(rows, slice) and not rows.stop
-            else (present[rows], targets[rows])
-        )
-        fits = {
-            "bayes": partial(Linear.bayes, words=vocabulary.are_words),
-            "entropy": partial(Linear.entropy, blocks=vocabulary.blocks),
-            "tfidf": partial(Linear.tfidf, blocks=vocabulary.blocks),
-        }
-        return NgramModels(vocabulary, {kind: fits[kind](*seen) for kind in kinds})
+    fits = {
+        "bayes": partial(Linear.bayes, words=vocabulary.are_words),
+        "entropy": partial(Linear.entropy, blocks=vocabulary.blocks),
+        "tfidf": partial(Linear.tfidf, blocks=vocabulary.blocks),
+    }
 
-    final = fitted(slice(None))
+    def fitted(present: sparse.csr_array, targets: sparse.csr_array) -> NgramModels:
+        return NgramModels(vocabulary, {kind: fits[kind](present, targets) for kind in kinds})
+
+    final, count = fitted(present, targets), len(used)
     if data.folds is None:
-        scored = final if len(everything) == len(used) else fitted(slice(len(used)))
-        return LinearFits(scored, final, scored.scores(val.texts, kinds), len(used) / len(train))
+        scored = final if len(everything) == count else fitted(present[:count], targets[:count])
+        return LinearFits(scored, final, scored.scores(val.texts, kinds), count / len(train))
     parts = {kind: np.zeros((len(train), classes), np.float32) for kind in kinds}
     for is_out in filter(np.any, (data.folds == fold for fold in range(FOLDS))):
-        for kind, model in fitted(~is_out).linear.items():
+        for kind, model in fitted(present[~is_out], targets[~is_out]).linear.items():
             parts[kind][is_out] = model(present[is_out])
     return LinearFits(final, final, parts, 1.0)
 

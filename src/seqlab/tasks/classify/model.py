@@ -142,7 +142,7 @@ class Classifier(Model[Meta, LabelledSplit]):
         elif known and all(known):
             names = [*map(str, known)]
         elif count == 1:
-            names = [table.names[0] if len(table.names) == 1 else text_column(table, None, set())]
+            names = [table.names[0] if len(table.names) == 1 else text_column(table, set())]
         else:
             names = [] if has_header else table.names
         if len(names) != count:

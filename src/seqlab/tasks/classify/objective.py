@@ -72,10 +72,6 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         super().place(hardware)
         self.batcher = Batcher(self.prepared.rows.tokens, self.model.tokenizer, hardware.device)
 
-    def subword_groups(self) -> dict[str, Tensor]:
-        """Its head has a row for each class, and not for each token."""
-        return {n: groups for n, groups in super().subword_groups().items() if n != "head.weight"}
-
     def start_refit(self, scored_weights: dict[str, Tensor]) -> None:
         self.scored_weights = scored_weights
         self.epochs = self.prepared.epochs(self.plan, self.settings.seed, len(self.prepared.rows))

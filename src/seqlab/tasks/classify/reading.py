@@ -193,7 +193,7 @@ class Reader:
             text = table.names[: len(self.text)]
         is_inferred, text = not text, text or text_columns(table, {group, *label})
         if self.classes and len(text) != max(1, len(self.text)):
-            text = [text_column(table, None, {group, *label})] if len(self.text) < 2 else []
+            text = [text_column(table, {group, *label})] if len(self.text) < 2 else []
         if not text:
             raise SeqlabError(f"{table.name} needs the columns {_listed(self.text)}.")
         label = label or label_columns(table, {group, *text})

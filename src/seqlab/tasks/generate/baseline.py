@@ -6,6 +6,8 @@ An n-gram is one 64-bit key, a hash of its context above its last symbol. Sortin
 counts the n-grams and groups them by context at once.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 SYMBOL_BITS = np.uint64(21)  # room for any Unicode character
@@ -37,16 +39,19 @@ class KneserNey:
         return np.log(probs)
 
 
-def best_order(symbols: np.ndarray, highest: int, floor: np.ndarray) -> int:
+def best_order(
+    symbols: np.ndarray, highest: int, floor_of: Callable[[np.ndarray], np.ndarray]
+) -> int:
     """Lowered for as long as that does better on a tenth of the text. In a long one, smoothing
     makes too high an order harmless."""
     if not MIN_CHOSEN <= len(symbols) <= MAX_CHOSEN:
         return highest
     is_val = np.arange(len(symbols)) * 50 // len(symbols) % 10 == 9
+    train, val = symbols[~is_val], symbols[is_val]
+    floor = floor_of(val)
 
     def log_likelihood(order: int) -> float:
-        model = KneserNey(symbols[~is_val], order)
-        return float(model.log_probabilities(symbols[is_val], floor[is_val]).sum())
+        return float(KneserNey(train, order).log_probabilities(val, floor).sum())
 
     order, best = highest, log_likelihood(highest)
     while order > 1 and (lower := log_likelihood(order - 1)) > best:

@@ -80,7 +80,7 @@ def read_cells(sources: Sequence[Source], columns: Columns, ctx: ReadContext, pa
         label = columns.label and table.column(columns.label, "--label")
         wanted = () if len(table.names) == 1 and memory else columns.text
         names = [table.column(name, "--text") for name in wanted]
-        names = names or [text_column(table, None, {label}, "--text COLUMN")]
+        names = names or [text_column(table, {label}, "--text COLUMN")]
         if len(table.names) > 1 and not columns.text:
             ctx.note(f"{table.name}: learning from column {names[0]!r} (--text to choose).")
         columns, lacking = Columns(tuple(names), label), []

@@ -100,7 +100,7 @@ class Scorer:
         # A larger alphabet makes long n-grams too rare to be of use.
         shares = np.bincount(symbols) / len(symbols)
         order = 6 if (shares**2).sum() > 1 / 40 and not by_word else 4
-        order = ngram.best_order(symbols, order, self._floor(symbols))
+        order = ngram.best_order(symbols, order, self._floor)
         name = f"{'word' if by_word else 'character'} {order}-gram"
         name += " for each label" if self.is_labelled else ""
         if characters(counted) < corpus.characters:
