@@ -267,5 +267,5 @@ def assert_same_weights(first, second):
 def read_data(task, *paths, val=(), encoding=None, **keywords):
     """A task's data, read as `train` would. What the reader noticed goes to standard error."""
     inputs = Inputs(tuple(source for p in paths for source in as_sources(p)), as_sources(val))
-    task, inputs, settings, options = configure(inputs, {"task": task} | keywords)
+    task, inputs, settings, options, _ = configure(inputs, {"task": task} | keywords)
     return task.read(inputs, Setup(settings, options), ReadContext(encoding, say), None)

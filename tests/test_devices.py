@@ -16,6 +16,7 @@ from seqlab.tasks.configure import configure
 from seqlab.tasks.generate.objective import NextTokenObjective
 from seqlab.tasks.model import trained_model
 from seqlab.training import trial
+from seqlab.training.budget import Clock
 from seqlab.training.device import Hardware, choose_hardware
 from seqlab.training.distributed import Distributed
 from seqlab.training.step import Stepper
@@ -23,7 +24,7 @@ from seqlab.training.step import Stepper
 
 def objective(data, **given):
     return pipeline._objective(
-        configure(Inputs(tuple(map(str, data))), given), None, None, Distributed()
+        configure(Inputs(tuple(map(str, data))), given), None, None, Distributed(), Clock()
     )
 
 

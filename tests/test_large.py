@@ -128,7 +128,9 @@ def test_a_long_list(write):
     assert trained_on.isdisjoint(model.data.val + model.samples(n=50, new_only=True, seed=0))
     tokens = model.data.large.tokens(model.tokenizer, 0)
     for step in range(20):
-        for row in batches.of_countless_items(tokens, 4000, plan(context=16), 0).of(step).padded():
+        for row in (
+            batches.of_countless_items(tokens, 0, 4000, plan(context=16), 0).of(step).padded()
+        ):
             assert row[0] == row[row >= 0][-1] == 0
             assert model.tokenizer.decode(row[row >= 0]) in trained_on
 

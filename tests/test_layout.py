@@ -13,6 +13,7 @@ LAYERS = [
     "__init__ __main__ cli web exports estimator",
     "api comparison",
     "tasks",
+    "pretrained",
     "training decoding pages",
     "models",
     "kernels",

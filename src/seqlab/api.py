@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
 from seqlab import console
-from seqlab.comparison import Comparison
+from seqlab.comparison import Comparison, entrants_of
 from seqlab.config import SharedSettings
 from seqlab.data.sources import Data, Inputs, as_sources, in_memory
 from seqlab.errors import SeqlabError
 from seqlab.run.folder import new_folder
 from seqlab.tasks import model, pipeline
-from seqlab.tasks.configure import check_model, configure, given_options
+from seqlab.tasks.configure import configure, given_options
 from seqlab.tasks.model import AnyModel, Model, trained_model
 from seqlab.training.budget import Clock
 from seqlab.training.distributed import Distributed
@@ -97,22 +97,23 @@ def compare(
     *,
     models: str | Iterable[str] | None = None,
     val: Data = None,
+    init: RunPath | Iterable[RunPath] | None = None,
     **options: object,
 ) -> Comparison:
-    """Train several models on one split with one budget each. Returns a list of their scores."""
+    """Train several models on one split with one budget each. Returns a list of their scores.
+
+    Each run or published model in `init` joins the race. So does a path or OWNER/MODEL in `models`.
+    """
     if Distributed.find().world_size > 1:
         raise SeqlabError("compare runs in one process. Start it without torchrun.")
     given = given_options(options, SharedSettings)
-    task, inputs, settings, _ = configure(Inputs(as_sources(data), as_sources(val)), given)
-    names = models.split(",") if isinstance(models, str) else models or task.contenders
-    names = list(dict.fromkeys(name.strip().lower() for name in names))
-    for name in names:
-        check_model(task, name)
+    task, inputs, settings, *_ = configure(Inputs(as_sources(data), as_sources(val)), given)
+    entrants = entrants_of(task, models, init)
 
     def train_one(name: str, folder: Path) -> AnyModel:
-        return _trained(inputs, {**given, "model": name, "out": folder, "quiet": True})
+        return _trained(inputs, {**given, **entrants[name], "out": folder, "quiet": True})
 
     with console.quietly(settings.quiet):
         pipeline.download(inputs, Clock())
         out = settings.out or new_folder(f"{pipeline.name_for(inputs)}-comparison")
-        return Comparison.race(names, train_one, Path(out))
+        return Comparison.race([*entrants], train_one, Path(out))

@@ -2,6 +2,8 @@
 
 import base64
 import html
+import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +11,11 @@ from typing import Any, Self
 
 from seqlab import console
 from seqlab.errors import SeqlabError
+from seqlab.pretrained.names import published_name
 from seqlab.run.folder import Run
 from seqlab.run.manifest import FORMAT
+from seqlab.tasks.base import AnyTask
+from seqlab.tasks.configure import check_model
 from seqlab.tasks.model import Model, Scores
 
 SUMMARY, PLOT = "comparison.json", "curves.png"
@@ -24,6 +29,27 @@ def runs_in(path: Path) -> tuple[list[Path], list[str]]:
         entries = folder.read_json(SUMMARY)["models"]
         runs = [path / Path(entry["model"]).name for entry in entries if "error" not in entry]
         return runs, [f"{e['model']} failed: {e['error']}" for e in entries if "error" in e]
+
+
+def entrants_of(task: AnyTask, models: Any, init: Any) -> dict[str, dict[str, object]]:
+    """The options that set each apart, by the name of its folder."""
+    starts = [init] if isinstance(init, str | os.PathLike) else [*(init or ())]
+    usual = (task.own_models[:1] or task.contenders[-1:]) if starts else task.contenders
+    names = [n.strip() for n in (models.split(",") if isinstance(models, str) else models or usual)]
+    starts = [*(name for name in names if Path(name).name != name), *starts]
+    entrants: dict[str, dict[str, object]] = {}
+    for name in (name.lower() for name in names if name not in starts):
+        check_model(task, name)
+        entrants[name] = {"model": name}
+    for start in starts:
+        published = published_name(start)
+        name = re.sub(r"[^\w.-]+", "-", Path(published or start).absolute().name)
+        while name.lower() in map(str.lower, entrants):
+            name += "-2"
+        # Naming its model keeps a classifier to the split that the others have.
+        own = task.own_models[0] if published and task.own_models else None
+        entrants[name] = {"init": start, "model": own}
+    return entrants
 
 
 class Comparison(list[Scores]):
@@ -78,7 +104,7 @@ class Comparison(list[Scores]):
             "parameters": results["parameters"],
             "steps": history["step"],
             "seconds": results["seconds"],
-            "steps_per_second": history["step"] / history["stepping_seconds"],
+            "steps_per_second": history["step"] / (history["stepping_seconds"] or 1),
             "run": str(model.run.path),
             "sample": model.example(),
         }

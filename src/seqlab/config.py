@@ -108,7 +108,10 @@ class Settings(SharedSettings):
     model: str | None = option(None, "See `seqlab models`. Default: the best for the task.")
     resume: bool = option(False, "Finish the interrupted run in --out.")
     overwrite: bool = option(False, "Replace the run in --out, once the new one is finished.")
-    init: str | None = option(None, "Start from this run's weights and vocabulary.")
+    init: str | None = option(
+        None,
+        "Start from a run, or from a published model: a folder, or OWNER/MODEL on Hugging Face.",
+    )
     accumulate: int = option(1, "Add up this many batches' gradients for each step.")
     compile: bool | None = option(
         None, "Whether to compile the network. Default: where the budget repays it.", "--no-compile"

@@ -70,6 +70,27 @@ class Optimization:
         )  # fmt: skip
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Which published model a run started from."""
+
+    name: str
+    """OWNER/MODEL on the hub, or an absolute folder."""
+    revision: str
+    """The hub's commit, or a hash of the folder's weights."""
+    license: str | None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What is trained of a published model."""
+
+    layers: int = 0
+    """So many of its last ones."""
+    rank: int = 0
+    """Of each matrix's adapter; or 0, to train the whole matrix."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """A network's shape, its optimizer and the length of its training."""
@@ -96,3 +117,6 @@ class Plan:
     only_tokens: tuple[int, ...] = ()
     """If not empty, the only tokens that the network has weights for."""
     compile: bool = False
+    origin: Origin | None = None
+    tuning: Tuning = Tuning()
+    """These two are for a run that starts from a published model."""

@@ -219,9 +219,10 @@ def evaluate(
         print_json(scores)
         return
     baseline = scores["baseline"]
-    rows = [["", "model", "baseline"]]
+    others = [name for name in ("untouched", "baseline") if name in scores]
+    rows = [["", "model", *others]]
     for key in model.figures(scores):
-        rows.append([key, _number(scores[key]), _number(baseline.get(key))])
+        rows.append([key, _number(scores[key]), *(_number(scores[o].get(key)) for o in others)])
     show(f"{console.table(rows)}\nThe baseline is: {baseline['name']}.")
     if details := model.details(scores):
         show(f"\n{details}")
@@ -231,6 +232,7 @@ def evaluate(
 def compare(
     *data: str,
     models: str | None = None,
+    init: tuple[str, ...] = (),
     val: Val = (),
     flags: Annotated[CompareFlags | None, Flattened] = None,  # type: ignore[valid-type]
     json: bool = False,
@@ -243,13 +245,16 @@ def compare(
         As for train.
     models
         Names with commas between them. Default: the main ones for the task.
+    init
+        Runs or published models to start from, each of which joins the race.
     json
         Print a JSON list of each model's scores.
     """
     from seqlab.api import compare
 
     names, held_out = [*map(Name, data)], [*map(Name, val)]
-    comparison = compare(names, models=models, val=held_out, **vars(flags or CompareFlags()))
+    options = vars(flags or CompareFlags())
+    comparison = compare(names, models=models, val=held_out, init=init, **options)
     if json:
         print_json(comparison)
     else:

@@ -1,5 +1,7 @@
 """Token ids that stay on the device, and the batches that are cut from them there."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +21,11 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
 class Batcher:
     def __init__(self, tokens: np.ndarray, tokenizer: Tokenizer, device: torch.device) -> None:
         self.tokens = torch.from_numpy(tokens).to(device)
-        self.halves = torch.from_numpy(tokenizer.halves).to(device)
+        self.tokenizer = tokenizer
+
+    @cached_property
+    def halves(self) -> Tensor:
+        return torch.from_numpy(self.tokenizer.halves).to(self.tokens.device)
 
     def batch(self, rows: Rows, length: int, p: float = 0.0) -> Tensor:
         """(rows, length), padded on the right. `p` is the chance of splitting each token."""

@@ -35,6 +35,12 @@ BPE_SAMPLE = 2_000_000  # characters; merges learned from more are hardly differ
 class Tokenizer:
     """A `tokenizers.Tokenizer`, with the tables that training and sampling need."""
 
+    eos = EOS_ID
+    adds_space = False
+    """Whether it puts a space before a text's first word, as SentencePiece does."""
+    seam = re.compile(r"(?<=\S)[ \n]")
+    """Where a long text can be cut: no token spans such a place."""
+
     def __init__(self, inner: tokenizers.Tokenizer) -> None:
         inner.encode_special_tokens = True  # a marker's name in the user's text stays text
         self.inner = inner
@@ -57,7 +63,7 @@ class Tokenizer:
         saved = json.loads(self.to_json())
         ids, added = saved["model"]["vocab"], dict[tuple[str, str], None]()
         units = (re.findall(WORD, text) if self.kind == "word" else text for text in texts)
-        letter_of = {byte: letter for letter, byte in _byte_alphabet().items()}
+        letter_of = {byte: letter for letter, byte in byte_alphabet().items()}
         for unit, count in Counter(chain.from_iterable(units)).most_common():
             if count < 2 or len(ids) >= self.size + MAX_ADDED:
                 break
@@ -102,7 +108,7 @@ class Tokenizer:
 
     def encode_all(self, texts: Sequence[str]) -> list[np.ndarray]:
         """The ids of each text. Long texts are cut up, to use every core and little memory."""
-        chunked = [list(_chunks(text)) for text in texts]
+        chunked = [list(_chunks(text, self.seam)) for text in texts]
         chunks = list(chain.from_iterable(chunked))
         mean = max(1, sum(map(len, chunks)) // max(1, len(chunks)))
         at_once = max(1, CHUNK * CHUNKS_AT_ONCE // max(mean, 64))
@@ -136,7 +142,7 @@ class Tokenizer:
         """The UTF-8 bytes of each token."""
         names = [str(self.inner.id_to_token(token)) for token in range(1, self.size)]
         if self.kind == "bpe":
-            byte_of = _byte_alphabet()
+            byte_of = byte_alphabet()
             return [b"", *(bytes(byte_of[letter] for letter in name) for name in names)]
         if self.kind == "char":
             return [b"", *(bytes([i]) for i in range(256)), *(n.encode() for n in names[256:])]
@@ -145,8 +151,9 @@ class Tokenizer:
     @cached_property
     def lengths(self) -> np.ndarray:
         """How many characters begin in each token. An item's end counts as one."""
-        starts = [sum(byte & 0xC0 != 0x80 for byte in piece) for piece in self.pieces[1:]]
-        return np.array([1, *starts])
+        lengths = np.array([sum(byte & 0xC0 != 0x80 for byte in piece) for piece in self.pieces])
+        lengths[self.eos] = 1
+        return lengths
 
     @cached_property
     def merges(self) -> list[list[str]]:
@@ -190,9 +197,12 @@ class Decoder:
         self.pieces, self.spaced = tokenizer.pieces, tokenizer.kind == "word"
         self.utf8 = codecs.getincrementaldecoder("utf-8")(errors="ignore")
         self.after_word = bool(before[-1:].strip())
+        self.eos, self.skips_space = tokenizer.eos, tokenizer.adds_space and not before
 
     def push(self, token: int) -> str:
         text = self.utf8.decode(self.pieces[token])
+        if self.skips_space:
+            text, self.skips_space = text.removeprefix(" "), False
         if not self.spaced:
             return text
         is_word = bool(text.strip())
@@ -212,7 +222,7 @@ def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    chunks = [chunk for text in texts for chunk in _chunks(text)]
+    chunks = [chunk for text in texts for chunk in _chunks(text, Tokenizer.seam)]
     # At random, since every nth could be only one side of pairs that alternate.
     sampled = np.random.default_rng(0).random(len(chunks)) * sum(map(len, texts)) < BPE_SAMPLE
     inner.train_from_iterator(compress(chunks, sampled), trainer)
@@ -253,9 +263,8 @@ def alphabet_of(texts: Sequence[str]) -> str:
     return "".join(map(chr, np.flatnonzero(np.bincount(code_points("".join(texts))))))
 
 
-def _chunks(text: str) -> Iterator[str]:
-    """Cut before white space that follows a word: no token spans such a place."""
-    start, seam = 0, re.compile(r"(?<=\S)[ \n]")
+def _chunks(text: str, seam: re.Pattern[str]) -> Iterator[str]:
+    start = 0
     while len(text) - start > 2 * CHUNK:
         found = seam.search(text, start + CHUNK, start + 2 * CHUNK)
         end = found.start() if found else start + 2 * CHUNK
@@ -264,7 +273,7 @@ def _chunks(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _byte_alphabet() -> dict[str, int]:
+def byte_alphabet() -> dict[str, int]:
     """Byte-level BPE writes visible Latin-1 bytes as themselves, and the rest from U+0100 on."""
     visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
     hidden = [byte for byte in range(256) if byte not in visible]

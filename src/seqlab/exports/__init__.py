@@ -26,15 +26,19 @@ def export(
     if problem := model.export_obstacle(format):
         others = [name for name in FORMATS if not model.export_obstacle(name)]
         advice = f"This run can be exported as {' or '.join(others)}. " if others else ""
+        if model.plan.origin:
+            raise SeqlabError(f"{model.run.path} cannot be exported as {format}: {problem}.")
         raise SeqlabError(
             f"{model.run.path} cannot be exported as {format}: {problem}. {advice}"
             "hf takes a hybrid generator, the default; gguf takes one with the bpe or char "
             "tokenizer; onnx takes any task's single network, such as --model hybrid or lstm."
         )
     with new_output(user_path(out)) as path, needs_extra("export"), torch_defaults():
-        import_module(f"seqlab.exports.{format}").write(model, path)
+        import_module(f"seqlab.exports.{'published' if model.plan.origin else format}").write(
+            model, path
+        )
     if note := model.export_note():
         say(note)
-    if model.run.has(TOKENIZER):
+    if model.run.has(TOKENIZER) or model.plan.origin:
         say(model.tokenizer.what_it_holds())
     return user_path(out)

@@ -43,7 +43,8 @@ class _LinearCrossEntropy(torch.autograd.Function):
         vocabulary, cast = len(weight), weight.to(x.dtype)
         real, targets = (targets != PAD_ID)[:, None], targets.clamp(min=0)
         shares = real[:, 0] / real.sum()  # of each row in the mean
-        grad_x, grad_weight = torch.empty_like(x), torch.zeros_like(weight)
+        grad_x = torch.empty_like(x)
+        grad_weight = torch.zeros_like(weight) if ctx.needs_input_grad[1] else None
         grad_bias = None if bias is None else torch.zeros_like(bias)
         target_probs = torch.empty_like(shares)
         rows = max(512, LOGITS_AT_ONCE // vocabulary) if x.is_cpu else len(x)
@@ -57,7 +58,8 @@ class _LinearCrossEntropy(torch.autograd.Function):
             if smoothing:
                 grad -= smoothing / vocabulary
             grad_x[span] = grad @ cast
-            grad_weight += grad.T @ (x[span] * real[span])
+            if grad_weight is not None:
+                grad_weight += grad.T @ (x[span] * real[span])
             if grad_bias is not None:
                 grad_bias += real[span, 0].to(x.dtype) @ grad
         ctx.gradients = grad_x * real, grad_weight, grad_bias

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
-from seqlab.models.kv_cache import KVCache
 from seqlab.plan import Shape
 
 State = Any
@@ -66,7 +65,7 @@ def select(state: State, rows: Tensor) -> State:
     """The state of the given batch rows, to reorder beams or drop finished samples."""
     if isinstance(state, Tensor):
         return state.index_select(0, rows)
-    if isinstance(state, KVCache):
+    if hasattr(state, "select"):  # as a `KVCache` has
         return state.select(rows)
     if isinstance(state, list | tuple):
         return tuple(select(part, rows) for part in state)

@@ -34,6 +34,7 @@ RESULTS = "results.json"
 METRICS = "metrics.jsonl"
 LOCK = ".lock"
 REPLACEMENT = ".replacement"
+RUNS = "runs"
 FILES = (
     MANIFEST,
     TOKENIZER,
@@ -261,7 +262,7 @@ def new_folder(name: str) -> Path:
     """Create the first of runs/name, runs/name-2, ... that does not exist."""
     stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "run"
     for number in count(1):
-        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        path = Path(RUNS, stem if number == 1 else f"{stem}-{number}")
         try:
             path.mkdir(parents=True)
         except OSError as error:

@@ -17,10 +17,11 @@ from seqlab.data.sources import Inputs, ReadContext
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Plan
 from seqlab.tasks.inherit import take_weights
-from seqlab.tasks.model import Evaluation, Model, parameters
+from seqlab.tasks.model import Evaluation, Model
 from seqlab.tasks.setup import Setup
 from seqlab.training.device import Hardware
 from seqlab.training.history import History
+from seqlab.training.loop import CHECKS
 from seqlab.training.step import Batch
 
 
@@ -59,6 +60,8 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
     has_outliers = False
     """Whether a batch's loss can be huge in a sound run."""
+    checks = CHECKS
+    """How many times to validate."""
     test: Any
     """The split for the verdict to score: as much of the held-out data as there is time for."""
     test_share = 1.0
@@ -105,13 +108,7 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
         return {n: torch.from_numpy(subwords.groups(tokenizer, t)) for n, t in traits.items()}
 
     def describe(self) -> str:
-        shape = self.plan.shape
-        return (
-            f"Model: {shape.model}, {parameters(self.network):,} parameters; "
-            f"layers {shape.layers}, width {shape.width}, context {shape.context}, "
-            f"batch {self.plan.batch}, dropout {shape.dropout:g}, "
-            f"weight decay {self.plan.optimization.weight_decay:g}; on {self.hardware}."
-        )
+        return self.model.describe()
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return send(array, self.hardware.device)
@@ -162,6 +159,10 @@ class Task(ABC, Generic[OptionsT, DatasetT, PreparedT, ObjectiveT]):
 
     def finalize(self, objective: ObjectiveT) -> None:
         """After training and before scoring: calibrate, blend or choose, on validation data."""
+
+    def evaluate(self, objective: ObjectiveT) -> Evaluation:
+        """The scores for the verdict."""
+        return objective.model.score(objective.test)
 
     @abstractmethod
     def verdict(self, objective: ObjectiveT, found: Evaluation, history: History) -> Verdict: ...

@@ -12,6 +12,8 @@ from seqlab.data.sources import Inputs, Source
 from seqlab.data.tables.records import columns_of
 from seqlab.data.text import TABLE_SUFFIXES, suffix
 from seqlab.errors import SeqlabError
+from seqlab.plan import Origin
+from seqlab.pretrained.names import published_name
 from seqlab.tasks import registry
 from seqlab.tasks.base import AnyTask
 from seqlab.tasks.model import Model
@@ -25,6 +27,8 @@ class Config(NamedTuple):
     inputs: Inputs
     settings: Settings
     options: Options
+    published: str | Origin | None = None
+    """The published model to start from: its name, or which one an earlier run had."""
 
 
 def given_options(
@@ -53,12 +57,15 @@ def task_options(task: str, given: Given) -> Options:
 
 def configure(inputs: Inputs, given: Given, base: Model[Any, Any] | None = None) -> Config:
     """Settle the task, take a named data set's own held-out part, and check that all fits."""
+    published = base.plan.origin if base else published_name(given.get("init"))
     if base:
         given = _inherited(base, given)
     dataset = datasets.named(inputs.data[0]) if len(inputs.data) == 1 else None
     name = given.get("task") or (dataset.task if dataset else _default_task(inputs, given))
-    task, settings = registry.find(name), general_settings({**given, "task": name})
-    options = task_options(name, given)
+    settings, options = general_settings({**given, "task": name}), task_options(name, given)
+    task = registry.find(name, bool(published))
+    if published:
+        _refuse_sizes(task, given)
     if settings.recipe not in task.recipes:
         raise SeqlabError(f"--task {name} has no {settings.recipe} recipe: no tutorial gives one.")
     if task.needs_data and not inputs.data:
@@ -66,12 +73,19 @@ def configure(inputs: Inputs, given: Given, base: Model[Any, Any] | None = None)
     check_model(task, settings.model)
     if dataset and "val" in dataset.parts and not inputs.val and ":" not in str(inputs.data[0]):
         inputs = replace(inputs, val=(f"{inputs.data[0]}:val",))
-    return Config(task, inputs, settings, options)
+    return Config(task, inputs, settings, options, published)
 
 
 def check_model(task: AnyTask, name: str | None) -> None:
     if name and name not in task.own_models:
         models.find(name)
+
+
+def _refuse_sizes(task: AnyTask, given: Given) -> None:
+    usual = {"model": task.own_models, "recipe": ("tuned",)}
+    for name in ("model", "recipe", "width", "layers", "heads", "dropout", "tokenizer", "vocab"):
+        if name in given and str(given[name]).lower() not in usual.get(name, ()):
+            raise SeqlabError(f"A published model has its own {flag(name)}. Leave it out.")
 
 
 def _default_task(inputs: Inputs, given: Given) -> str:
@@ -98,6 +112,7 @@ def _inherited(base: Model[Any, Any], given: Given) -> Given:
     model = (base.settings.model or own_models[0]) if own_models else shape.model
     fixed = {"task": base.task, "model": model, "width": shape.width, "layers": shape.layers}
     fixed |= {"heads": shape.heads} | base.kind.fixed_by(base)
+    fixed = {"task": base.task} if base.plan.origin else fixed
     for name in fixed.keys() & given.keys():
         if (given[name].lower() if name == "model" else given[name]) != fixed[name]:
             was = f", {fixed[name]}" if fixed[name] else ""

@@ -36,6 +36,9 @@ from seqlab.tasks import registry
 from seqlab.tasks.setup import Setup
 from seqlab.training.device import Hardware, choose_hardware
 
+if TYPE_CHECKING:
+    from seqlab.tasks.base import AnyTask
+
 Scores = dict[str, Any]
 MetaT = TypeVar("MetaT")
 SplitT = TypeVar("SplitT")
@@ -90,7 +93,7 @@ class Model(ABC, Generic[MetaT, SplitT]):
         self.manifest = run.manifest()
         self.plan, self.settings = self.manifest.plan, self.manifest.settings
         self.task = str(self.settings.task)
-        self.kind = registry.find(self.task)
+        self.kind = saved_task(run)
         self.options: Any = saved_options(run)
         self.meta: MetaT = saved_meta(run)
         self.tables = run.read_tensors(TABLES)[0] if run.has(TABLES) else {}
@@ -163,6 +166,15 @@ class Model(ABC, Generic[MetaT, SplitT]):
     @property
     def name(self) -> str:
         return self.plan.shape.model
+
+    def describe(self) -> str:
+        plan, shape = self.plan, self.plan.shape
+        return (
+            f"Model: {shape.model}, {parameters(self.module):,} parameters; "
+            f"layers {shape.layers}, width {shape.width}, context {shape.context}, "
+            f"batch {plan.batch}, dropout {shape.dropout:g}, "
+            f"weight decay {plan.optimization.weight_decay:g}; on {self.hardware}."
+        )
 
     def example(self) -> str:
         """A short piece of the model's output, to show beside its scores."""
@@ -247,14 +259,18 @@ def trained_model(run: Snapshot, device: str | None) -> AnyModel:
 
 def untrained_model(run: Snapshot, hardware: Hardware | None = None) -> AnyModel:
     """With new weights, on the CPU."""
-    task = registry.find(str(run.manifest().settings.task))
-    return task.model(run, hardware or choose_hardware("cpu"))
+    return saved_task(run).model(run, hardware or choose_hardware("cpu"))
+
+
+def saved_task(run: Snapshot) -> "AnyTask":
+    manifest = run.manifest()
+    return registry.find(str(manifest.settings.task), bool(manifest.plan.origin))
 
 
 def saved_meta(run: Snapshot) -> Any:
     manifest = run.manifest()
     with run.reading(MANIFEST):
-        return from_json(manifest.meta, registry.find(str(manifest.settings.task)).model.meta_type)
+        return from_json(manifest.meta, saved_task(run).model.meta_type)
 
 
 def saved_options(run: Snapshot) -> Options:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -15,7 +15,8 @@ from seqlab.data.sources import Inputs, ReadContext, Source, in_memory
 from seqlab.errors import Interrupted, SeqlabError
 from seqlab.files import user_path
 from seqlab.host import torch_defaults
-from seqlab.plan import Plan
+from seqlab.plan import Origin, Plan
+from seqlab.pretrained.names import published_name
 from seqlab.run.folder import (
     CHECKPOINT,
     MANIFEST,
@@ -36,12 +37,15 @@ from seqlab.tasks.resuming import CIRCUMSTANCES, check_data, find_run
 from seqlab.tasks.setup import Setup
 from seqlab.training.budget import Clock
 from seqlab.training.crowding import sharing_cores
-from seqlab.training.device import choose_hardware, has_mps, is_out_of_memory
+from seqlab.training.device import Hardware, choose_hardware, has_mps, is_out_of_memory
 from seqlab.training.distributed import Distributed
 from seqlab.training.history import History
 from seqlab.training.loop import Trainer
 from seqlab.training.metrics import Callback
 from seqlab.training.trial import choose_device
+
+if TYPE_CHECKING:
+    from seqlab.pretrained.published import Published
 
 AnyObjective = Objective[Any, Any]
 
@@ -63,14 +67,18 @@ def train(
             resuming, config = found
             if resuming.has(RESULTS):
                 return _already_finished(run, resuming, distributed)
-            base = None if resuming.has(CHECKPOINT) else _base(config.settings, given.get("init"))
+            origin = resuming.manifest().plan.origin
+            is_run = not (origin and origin.name == config.settings.init)
+            needs_base = is_run and not resuming.has(CHECKPOINT)
+            base = _base(config.settings, given.get("init")) if needs_base else None
         else:
             if run and distributed.is_main:
                 run.check_free(asked.overwrite)
-            resuming, base = None, _base(asked, given.get("init"))
+            is_run = not published_name(given.get("init"))
+            resuming, base = None, _base(asked, given.get("init")) if is_run else None
             config = configure(inputs, given, base)
         download(config.inputs, clock)
-        objective = _objective(config, resuming, base, distributed)
+        objective = _objective(config, resuming, base, distributed, clock)
 
         stack.enter_context(objective.hardware.in_use())
         with ExitStack() as writing:
@@ -98,9 +106,10 @@ def _objective(
     resuming: Snapshot | None,
     base: Model[Any, Any] | None,
     distributed: Distributed,
+    clock: Clock,
 ) -> AnyObjective:
     """Read, prepare, plan and build."""
-    task, inputs, settings, options = config
+    task, inputs, settings, options, _ = config
     hardware = choose_hardware(settings.device, settings.precision)
     distributed.connect(hardware.device)
     speed = distributed.broadcast(hardware.speed)  # so that all plan alike
@@ -114,6 +123,8 @@ def _objective(
     if resuming:
         check_data(resuming, data)
     console.say(data.describe())
+    if config.published:
+        setup = replace(setup, published=_published(config, hardware, clock))
 
     prepared = task.prepare(data, setup)
     for note in prepared.notes:
@@ -127,7 +138,7 @@ def _objective(
     # The model that trains is made from the files that are saved, as a loaded one will be.
     files = Snapshot(Path(settings.out or ""), Path(), {}, None)
     files.write_json(MANIFEST, to_json(_manifest(config, data, plan, meta)))
-    if prepared.tokenizer:
+    if prepared.tokenizer and not setup.published:
         if plan.steps:
             console.say(prepared.tokenizer.describe())
         files.write(TOKENIZER, prepared.tokenizer.to_json().encode())
@@ -163,10 +174,10 @@ def _conclude(
     """Finalize, score and save the results."""
     model, saved = objective.model, set(objective.model.run.files)
     task.finalize(objective)
+    with console.quietly():
+        found = task.evaluate(objective)
     for name in model.run.files.keys() - saved:
         run.write(name, model.run.read(name))
-    with console.quietly():
-        found = model.score(objective.test)
     if objective.test_share < 1:
         found.scores["subsample"] = objective.test_share
     verdict = task.verdict(objective, found, history)
@@ -198,6 +209,18 @@ def _base(settings: Settings, given: object) -> Model[Any, Any] | None:
     return base
 
 
+def _published(config: Config, hardware: Hardware, clock: Clock) -> "Published":
+    from seqlab.pretrained.published import obtain, reopen
+
+    start, kind = config.published, config.task.model.published_kind  # type: ignore[attr-defined]
+    if isinstance(start, Origin):
+        published = reopen(start, kind, hardware)
+    else:
+        published = obtain(str(start), kind, hardware, clock.paused)
+    console.say(published.describe())
+    return published
+
+
 def _already_finished(run: Run, saved: Snapshot, distributed: Distributed) -> Run:
     if distributed.is_main:
         with suppress(SeqlabError), run.locked():  # which tidies up after a late kill
@@ -221,6 +244,7 @@ def _manifest(config: Config, data: Dataset, plan: Plan, meta: object) -> Manife
 
     usual = {name: getattr(Settings(), name) for name in CIRCUMSTANCES}
     init = config.settings.init and str(Path(config.settings.init).absolute())
+    init = plan.origin.name if plan.origin and isinstance(config.published, str) else init
     return Manifest(
         data=tuple(map(place, config.inputs.data)),
         val=tuple(map(place, config.inputs.val)),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from seqlab.config import Options
 from seqlab.errors import SeqlabError
+from seqlab.extras import needs_extra
 
 if TYPE_CHECKING:
     from seqlab.tasks.base import AnyTask
@@ -31,8 +32,14 @@ def register(name: str, task: "str | AnyTask") -> None:
     TASKS[name] = task
 
 
-def find(name: str) -> "AnyTask":
+def find(name: str, is_published: bool = False) -> "AnyTask":
+    """The task; or its form that starts from a published model, in its package's `published.py`."""
     entry = _entry(name)
+    if is_published:
+        with needs_extra("pretrained"):
+            if module := part(name, "published"):
+                return module.TASK
+        raise SeqlabError(f"--task {name} cannot start from a published model. --init takes a run.")
     return import_module(f"{entry}.task").TASK if isinstance(entry, str) else entry
 
 

@@ -10,10 +10,9 @@ from seqlab.data.sources import Inputs, ReadContext
 from seqlab.errors import SeqlabError
 from seqlab.run.folder import MANIFEST, RESULTS, Run, Snapshot
 from seqlab.run.migrations import migrate
-from seqlab.tasks import registry
 from seqlab.tasks.base import Dataset
 from seqlab.tasks.configure import Config, Given, general_settings, task_options
-from seqlab.tasks.model import saved_inputs, saved_meta, saved_options, untrained_model
+from seqlab.tasks.model import saved_inputs, saved_meta, saved_options, saved_task, untrained_model
 from seqlab.tasks.setup import Setup
 
 # These say where and how a run is carried out, not what it is, so they are not saved with it.
@@ -32,7 +31,7 @@ def find_run(run: Run, inputs: Inputs, given: Given) -> tuple[Snapshot, Config] 
     migrate(saved, lambda run: untrained_model(run).module)
     may_replace = given.get("overwrite") and inputs.data
     try:
-        task, moved, settings, options = config = _as_started(saved, inputs, given)
+        task, moved, settings, options, _ = config = _as_started(saved, inputs, given)
         # An unfinished run's data is read anyway, and is checked then.
         if (inputs.data or inputs.val) and (saved.has(RESULTS) or may_replace):
             setup, ctx = Setup(settings, options), ReadContext(settings.encoding)
@@ -72,8 +71,11 @@ def _as_started(run: Snapshot, inputs: Inputs, given: Given) -> Config:
         )
     if not run.has(RESULTS) or inputs.data or inputs.val:
         inputs = saved_inputs(run, inputs)
-    return Config(registry.find(task), inputs, replace(was, **changes), options)
+    return Config(saved_task(run), inputs, replace(was, **changes), options, manifest.plan.origin)
 
 
 def _is_same_base(was: Settings, init: Any) -> bool:
-    return was.init is not None and Path(was.init).name == Path(init).absolute().name
+    return was.init is not None and Path(was.init).name in (
+        Path(init).absolute().name,
+        Path(init.partition("@")[0]).name,
+    )

@@ -14,6 +14,7 @@ from seqlab.tasks import inherit
 from seqlab.training.cost import COST
 
 if TYPE_CHECKING:
+    from seqlab.pretrained.published import Published
     from seqlab.tasks.model import Model
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -37,6 +38,8 @@ class Setup(Generic[OptionsT]):
     """The model of --init."""
     saved_tokenizer: Tokenizer | None = None
     """That of the run that is being resumed."""
+    published: "Published | None" = None
+    """The published model that --init names, or that its run started from."""
 
     @property
     def batch(self) -> int | None:
@@ -67,7 +70,9 @@ class Setup(Generic[OptionsT]):
     def tokenizer(
         self, train: Callable[[], Tokenizer], texts: Callable[[], list[str]]
     ) -> Tokenizer:
-        """The resumed run's; or the base's, extended to the texts; or else a new one."""
+        """A published model's; the resumed run's; the base's, extended; or else a new one."""
+        if self.published:
+            return self.published.tokenizer
         if self.saved_tokenizer:
             return self.saved_tokenizer
         return self.base.tokenizer.extended(texts()) if self.base else train()
@@ -90,8 +95,8 @@ class Setup(Generic[OptionsT]):
                 embedding_lr=ratio * optimization.embedding_lr,
                 other_lr=ratio * optimization.other_lr,
             )
-        shape, batch = self._resized(plan.shape, used), self.batch or plan.batch
-        plan = replace(plan, shape=shape, optimization=optimization, batch=batch)
+        shape = plan.shape if self.published else self._resized(plan.shape, used)
+        plan = replace(plan, shape=shape, optimization=optimization, batch=self.batch or plan.batch)
         if self.base:
             plan = inherit.plan_from(self.base.plan, plan, bool(settings.context))
         steps = settings.steps or plan.steps

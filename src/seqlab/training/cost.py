@@ -50,6 +50,17 @@ class CostModel:
     cached_ngrams: float = 15e6
     """Not a rate: so many outgrow the CPU's caches, and take twice as long each."""
 
+    # Published models
+    pretrained_parameter_tokens: float = 3e11
+    """Parameters times tokens, in a forward pass."""
+    adapter_passes: float = 1.9
+    matrix_passes: float = 2.6
+    """Not rates: the forward passes' worth of work that tuning a layer adds."""
+    pretrained_sampled_parameters: float = 7e9
+    """Parameters times steps of sampling."""
+    pretrained_startup: float = 3
+    """Not a rate: the seconds to import transformers and load a model."""
+
     # Translators
     seq2seq_parameter_tokens: float = 3.6e10
     """In training."""

@@ -37,6 +37,7 @@ class Trainable(Steppable, Protocol):
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
     has_outliers: bool
     """Whether a batch's loss can be huge in a sound run."""
+    checks: int
 
     def val_loss(self) -> float:
         """A quick held-out loss."""
@@ -101,7 +102,8 @@ class Trainer:
         """One stage. A refit has no rows left to validate on."""
         history, budget = self.history, reporter.budget
         validates = history.refit_step is None
-        checks = CHECKS if self.seconds is None else min(CHECKS, math.ceil(self.seconds / 2))
+        checks = self.task.checks
+        checks = checks if self.seconds is None else min(checks, math.ceil(self.seconds / 2))
         while True:
             # Clocks differ, so all processes go by whichever is furthest on.
             done, stopped = self.distributed.all_reduce_max(

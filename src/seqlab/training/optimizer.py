@@ -139,6 +139,8 @@ class Optimizer:
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         by_lr: dict[float, dict[str, Tensor]] = defaultdict(dict)
         for name, p in network.named_parameters():
+            if not p.requires_grad:
+                continue
             is_matrix = p.ndim == 2 and min(p.shape) >= MIN_MATRIX_SIDE
             if p in embeddings:
                 by_lr[settings.embedding_lr][name] = p
@@ -159,13 +161,17 @@ class Optimizer:
     def step(self, lr_multiplier: float) -> None:
         """Apply and clear the gradients, at this share of the peak learning rates."""
         if self.settings.clip:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip)
+            nn.utils.clip_grad_norm_(trainable(self.network), self.settings.clip)
         for rule in self.rules:
             rule.step(lr_multiplier)
         self.network.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
         return {name: tensor for rule in self.rules for name, tensor in rule.state.items()}
+
+
+def trainable(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
 def _within(network: nn.Module, kind: type[nn.Module]) -> Iterator[nn.Parameter]:

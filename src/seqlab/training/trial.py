@@ -16,6 +16,7 @@ from seqlab.errors import SeqlabError
 from seqlab.models.recurrent import Cell
 from seqlab.training.device import Hardware
 from seqlab.training.distributed import Distributed
+from seqlab.training.optimizer import trainable
 from seqlab.training.step import Steppable, Stepper
 
 MIN_SECONDS = 10  # of budget, below which the trial would cost more than it could gain
@@ -40,7 +41,7 @@ def choose_device(task: Movable, cpu: Hardware, gpu: Hardware, *, is_named: bool
     task.place(cpu)
     weights = {name: tensor.clone() for name, tensor in task.network.state_dict().items()}
     # A branch that starts at zero would hide the kernels before it.
-    for parameter in task.network.parameters():
+    for parameter in trainable(task.network):
         parameter.data += 0.02 * torch.randn_like(parameter)
     rows = [tensor[:16] for tensor in task.batch(0).tensors]
     expected, is_timed = _gradient(task, rows), seconds is not None and not is_named
@@ -74,7 +75,7 @@ def _is_large(task: Steppable) -> bool:
 
 def _gradient(task: Steppable, rows: list[Tensor]) -> Tensor:
     """In fp32 and with no dropout, so that every device should agree."""
-    parameters = list(task.network.eval().parameters())
+    parameters = trainable(task.network.eval())
     loss = task.loss(*(tensor.to(task.hardware.device) for tensor in rows))
     grads = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
     return torch.cat([grad.flatten().cpu() for grad in grads])

@@ -95,8 +95,11 @@ def _scores(models: list[Model]) -> dict[str, list[str]]:
         return ["" if entry.get(key) is None else f"{entry[key]:.3f}" for entry in entries]
 
     rows = {key: row(key, found) for key in keys}
+    others = {"untouched": "untouched model's"} if any("untouched" in s for s in found) else {}
     return rows | {
-        f"baseline's {k}": row(k, [s.get("baseline", {}) for s in found]) for k in keys[:1]
+        f"{whose} {key}": row(key, [s.get(other, {}) for s in found])
+        for other, whose in (others | {"baseline": "baseline's"}).items()
+        for key in keys[:1]
     }
 
 
@@ -141,7 +144,11 @@ def _settings(model: Model) -> dict[str, str]:
     if model.run.has(TOKENIZER):
         settings["tokenizer"] = f"{model.tokenizer.kind}, {model.tokenizer.size:,} tokens"
     shown = settings if plan.steps else ("data", "model", "time")  # the rest are a network's
-    return {key: str(settings[key]) for key in shown}
+    rows = {key: str(settings[key]) for key in shown}
+    if origin := plan.origin:
+        rows = {key: value for key, value in rows.items() if key not in ("heads", "dropout")}
+        rows |= {"revision": origin.revision, "licence": origin.license or "not stated"}
+    return rows
 
 
 def _free_name(stem: str) -> Path:

@@ -15,11 +15,13 @@ Parts = dict[str, np.ndarray]
 
 USUAL = {
     "network": 1.0,
+    "encoder": 1.0,
     "tfidf": 2.5,
     "bayes": 2.5,
     "entropy": 2.5,
 }  # what calibrates each part alone, roughly
-SHARES = {"network": 0.25, "tfidf": 0.15, "bayes": 0.6, "entropy": 0.3}  # seldom far wrong
+# Seldom far wrong:
+SHARES = {"network": 0.25, "encoder": 1.0, "tfidf": 0.15, "bayes": 0.6, "entropy": 0.3}
 TRUST = 40.0  # in those shares, in nats; it matters where few texts tune the blend
 USELESS = 0.05  # of the largest share
 OFFSET_PENALTY = 2.0

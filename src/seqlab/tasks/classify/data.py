@@ -27,7 +27,7 @@ MAX_CLASSES = 1000
 
 
 class Splitting(NamedTuple):
-    may_cross_validate: bool
+    max_cross_validated: int
     dedup: DedupRule = "meaning"
     fields: Fields | None = None
     """Those of a run that has already accepted this data."""
@@ -110,7 +110,7 @@ def read_examples(
         if not test:
             unit = "groups" if data.groups else "different texts"
             raise SeqlabError(f"Too few {unit} to hold any out. The minimum is 2 in a class.")
-    if how.may_cross_validate and len(data) <= MAX_CROSS_VALIDATED and len({*keys}) >= FOLDS:
+    if len(data) <= how.max_cross_validated and len({*keys}) >= FOLDS:
         folds, train = folds_of(keys.tolist(), strata.tolist(), FOLDS), data
         val, test = data, test if inputs.val else data
     else:

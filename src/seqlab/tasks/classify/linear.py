@@ -30,6 +30,8 @@ class LinearFits(NamedTuple):
     """The scores of the validation texts, by models that had not seen them."""
     share: float
     """Of the training texts, that there was time for."""
+    seconds: float
+    """What they should have taken, by the cost model."""
 
 
 def fit_linear(
@@ -62,14 +64,17 @@ def fit_linear(
         return NgramModels(vocabulary, {kind: fits[kind](present, targets) for kind in kinds})
 
     final, count = fitted(present, targets), len(used)
+    seconds = recipe.linear_seconds(present.nnz, passes)
     if data.folds is None:
         scored = final if len(everything) == count else fitted(present[:count], targets[:count])
-        return LinearFits(scored, final, scored.scores(val.texts, kinds), count / len(train))
+        return LinearFits(
+            scored, final, scored.scores(val.texts, kinds), count / len(train), seconds
+        )
     parts = {kind: np.zeros((len(train), classes), np.float32) for kind in kinds}
     for is_out in filter(np.any, (data.folds == fold for fold in range(FOLDS))):
         for kind, model in fitted(present[~is_out], targets[~is_out]).linear.items():
             parts[kind][is_out] = model(present[is_out])
-    return LinearFits(final, final, parts, 1.0)
+    return LinearFits(final, final, parts, 1.0, seconds)
 
 
 def fields_of(data: Examples) -> Fields:

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from seqlab import console
+from seqlab.data.batches import Rows
 from seqlab.data.sources import ReadContext, Source
 from seqlab.data.split import DedupRule
 from seqlab.data.tables.columns import text_column
@@ -27,8 +28,8 @@ from seqlab.tasks.classify.explanation import Explanation
 from seqlab.tasks.classify.fields import MARK, Fields, by_row
 from seqlab.tasks.classify.labels import targets
 from seqlab.tasks.classify.metrics import Answers
-from seqlab.tasks.classify.network import MAX_TOKENS, ClassifierNetwork
-from seqlab.tasks.classify.predictor import SCORED, NgramModels, network_scores
+from seqlab.tasks.classify.network import MAX_TOKENS, ClassifierNetwork, encode
+from seqlab.tasks.classify.predictor import SCORED, NgramModels, cut_notes
 from seqlab.tasks.classify.reading import Labelled, Reader
 from seqlab.tasks.model import Evaluation, Graph, Model, Scores, as_table, as_texts, example_tokens
 from seqlab.training.device import Hardware
@@ -73,6 +74,7 @@ class Classifier(Model[Meta, LabelledSplit]):
 
     meta_type = Meta
     module: ClassifierNetwork
+    network_part = "network"
 
     def __init__(self, run: Snapshot, hardware: Hardware) -> None:
         super().__init__(run, hardware)
@@ -208,7 +210,11 @@ class Classifier(Model[Meta, LabelledSplit]):
     @property
     def parts(self) -> list[str]:
         """Those that were trained, whether or not the blend keeps them."""
-        return ["network"] * bool(self.plan.steps) + [*self.ngram_models.linear]
+        return [self.network_part] * self.has_network + [*self.ngram_models.linear]
+
+    @property
+    def has_network(self) -> bool:
+        return bool(self.plan.steps)
 
     @cached_property
     def blend(self) -> Blend:
@@ -234,15 +240,22 @@ class Classifier(Model[Meta, LabelledSplit]):
         if (earlier := NgramModels.from_tables(self.tables, self.meta.fields, SCORED)).linear:
             model.ngram_models = earlier
         if self.scored_weights:
-            model.module = copy.deepcopy(self.module)
+            shared = {id(p): p for p in self.module.parameters() if not p.requires_grad}
+            model.module = copy.deepcopy(self.module, shared)
             model.module.load_state_dict(self.scored_weights)
         return model
 
     def _parts(self, texts: Sequence[str], names: Collection[str]) -> Parts:
-        parts, cased = {}, self.meta.fields.cased
-        if "network" in names:
-            parts["network"] = network_scores(self.module, self.tokenizer, texts, cased)
+        parts = {}
+        if self.network_part in names:
+            rows = self.encode(texts)
+            for note in cut_notes(rows.lengths):
+                console.say(note)
+            parts[self.network_part] = self.module.scores(rows)
         return parts | self.ngram_models.scores(texts, names)
+
+    def encode(self, texts: Sequence[str]) -> Rows:
+        return encode(texts, self.tokenizer, self.meta.fields.cased)
 
     def build(self) -> ClassifierNetwork:
         return ClassifierNetwork(self.plan, self.tokenizer.size, len(self.classes))
@@ -284,7 +297,7 @@ class Classifier(Model[Meta, LabelledSplit]):
 
     @property
     def name(self) -> str:
-        if not self.plan.steps:
+        if not self.has_network:
             return "n-grams"
         return f"{super().name} with n-grams" if self.meta.blended else super().name
 
@@ -294,8 +307,11 @@ class Classifier(Model[Meta, LabelledSplit]):
         return "it is a blend with n-gram models" if self.meta.blended else None
 
     def export_note(self) -> str:
-        notes = ["Keep the letter case of its texts."] * self.meta.fields.cased
-        return " ".join(notes + [f"Join the fields with ' {MARK} '."] * (len(self.fields) > 1))
+        case = "Keep the letter case of its texts." * self.meta.fields.cased
+        return f"{case} {self.fields_note()}".strip()
+
+    def fields_note(self) -> str:
+        return f"Join the fields with ' {MARK} '." if len(self.fields) > 1 else ""
 
     def graph(self) -> Graph:
         blend = self.blend

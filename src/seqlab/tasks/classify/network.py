@@ -1,6 +1,6 @@
 """A text classifier: an embedding, a backbone that reads both ways, pooling, and a head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -45,15 +45,23 @@ class ClassifierNetwork(nn.Module):
         peak = (x + (real - 1) * 1e4).max(1).values
         return self.head(self.dropout(torch.cat([mean, peak], dim=-1)))
 
-    @torch.inference_mode()
     def scores(self, texts: Rows) -> np.ndarray:
-        """The logits of each text, in order."""
-        scores = np.empty((len(texts), self.head.out_features), np.float32)
-        for batch in by_length(texts.lengths, TOKENS_AT_ONCE):
-            padded = texts[batch].padded()
-            tokens = torch.from_numpy(fitted(padded, rounded(padded.shape[1])))
-            scores[batch] = self(tokens.to(self.head.weight.device)).float().cpu().numpy()
-        return scores
+        return in_batches(self, texts, self.head.weight.device)
+
+
+@torch.inference_mode()
+def in_batches(
+    network: Callable[[Tensor], Tensor], texts: Rows, device: torch.device
+) -> np.ndarray:
+    """The network's vector for each text, in order."""
+    outputs = np.empty((0, 0), np.float32)
+    for batch in by_length(texts.lengths, TOKENS_AT_ONCE):
+        padded = texts[batch].padded()
+        found = network(torch.from_numpy(fitted(padded, rounded(padded.shape[1]))).to(device))
+        if not len(outputs):
+            outputs = np.empty((len(texts), found.size(1)), np.float32)
+        outputs[batch] = found.float().cpu().numpy()
+    return outputs
 
 
 def plain(texts: Sequence[str], cased: bool) -> list[str]:

@@ -13,11 +13,11 @@ from seqlab.data.batches import EpochSampler, Rows, padded_for_bpe_dropout, roun
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.plan import Plan
 from seqlab.tasks.base import Objective, Prepared
-from seqlab.tasks.classify.data import MAX_CROSS_VALIDATED, Examples
+from seqlab.tasks.classify.blend import Parts
+from seqlab.tasks.classify.data import Examples
 from seqlab.tasks.classify.fields import Fields
 from seqlab.tasks.classify.linear import LinearFits
 from seqlab.tasks.classify.model import Classifier, LabelledSplit
-from seqlab.tasks.classify.network import encode
 from seqlab.tasks.classify.options import ClassifyOptions
 from seqlab.tasks.classify.reading import Labelled
 from seqlab.tasks.setup import Setup
@@ -37,7 +37,8 @@ class EncodedExamples(Prepared[Examples]):
     targets: sparse.csr_array
     train_count: int
     val: Labelled
-    """As much of the validation set as there is time to score."""
+    test: Labelled
+    """As much of these as there is time to score."""
     linear: LinearFits
     scorable: float
     """The characters that the network has time to score."""
@@ -53,12 +54,11 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         self, model: Classifier, prepared: EncodedExamples, setup: Setup[ClassifyOptions]
     ) -> None:
         super().__init__(model, prepared, setup)
-        data, val = prepared.data, prepared.val
+        data, val, test = prepared.data, prepared.val, prepared.test
         self.epochs = prepared.epochs(self.plan, self.settings.seed, prepared.train_count)
-        self.val_rows = encode(val.texts, model.tokenizer, prepared.fields.cased)
+        self.val_rows = model.encode(val.texts)
         self.val_truth = data.targets(val).toarray()
         self.probe = slice(None, None, 1 + int(8 * val.characters / prepared.scorable))
-        test = data.test.thinned(prepared.scorable, min_count=MAX_CROSS_VALIDATED)
         self.test = LabelledSplit(test, model.parts, is_own=not data.is_test_given)
         self.test_share = len(test) / len(data.test)
         self.scored_weights: dict[str, Tensor] = {}
@@ -96,10 +96,19 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         return F.cross_entropy(logits, truth)
 
     def val_loss(self) -> float:
+        return self.calibrated_loss(self.model.module.scores(self.val_rows[self.probe]))
+
+    def calibrated_loss(self, scores: np.ndarray) -> float:
         """The loss at the best temperature, since the logits are calibrated afterwards."""
-        logits = torch.from_numpy(self.model.module.scores(self.val_rows[self.probe]))
-        truth = torch.from_numpy(self.val_truth[self.probe]).float()
-        return min(self._loss(logits * scale, truth).item() for scale in TEMPERATURES)
+        logits, truth = torch.from_numpy(scores), torch.from_numpy(self.val_truth[self.probe])
+        return min(self._loss(logits * scale, truth.float()).item() for scale in TEMPERATURES)
+
+    def network_parts(self) -> Parts:
+        """Any network's scores of the validation texts, from before it learned them."""
+        self.model.scored_weights = self.scored_weights
+        if not self.model.has_network:
+            return {}
+        return {self.model.network_part: self.model.scored().module.scores(self.val_rows)}
 
     def reserve(self, validation_seconds: float) -> float:
         val, test = self.prepared.val.characters, self.test.data.characters
@@ -114,7 +123,11 @@ class LabelObjective(Objective[Classifier, EncodedExamples]):
         words = f"{ngrams.words} words" if ngrams.words > 1 else "a word"
         linear = f"linear models on n-grams of up to {words}{letters}."
         if self.model.meta.blended:
-            lines = [*lines, f"Blended with {linear}"] if self.plan.steps else [f"Model: {linear}"]
+            lines = (
+                [*lines, f"Blended with {linear}"]
+                if self.model.has_network
+                else [f"Model: {linear}"]
+            )
         return "\n".join(
             [*lines, *["Letter case helps, and is used."] * self.model.meta.fields.cased]
         )

@@ -10,13 +10,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from seqlab.console import say
 from seqlab.data.ngrams import BITS, Ngrams, narrowed
-from seqlab.data.tokenizer import Tokenizer
 from seqlab.tasks.classify.baseline import Linear
 from seqlab.tasks.classify.blend import USUAL, Parts
 from seqlab.tasks.classify.fields import Fields
-from seqlab.tasks.classify.network import MAX_TOKENS, ClassifierNetwork, encode
+from seqlab.tasks.classify.network import MAX_TOKENS
 
 SCORED = "scored."
 """Before the names of the tables of a model that has not seen the held-out texts."""
@@ -105,15 +103,6 @@ class NgramModels:
             return {}
         present = self.vocabulary.present(texts)
         return {name: self.linear[name](present) for name in wanted}
-
-
-def network_scores(
-    network: ClassifierNetwork, tokenizer: Tokenizer, texts: Sequence[str], cased: bool
-) -> np.ndarray:
-    rows = encode(texts, tokenizer, cased)
-    for note in cut_notes(rows.lengths):
-        say(note)
-    return network.scores(rows)
 
 
 def cut_notes(lengths: np.ndarray) -> list[str]:

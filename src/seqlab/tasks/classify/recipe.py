@@ -83,9 +83,18 @@ def affords(texts: Sequence[str], svms: float, seconds: float) -> bool:
     return ngram_count(Ngrams(1, 4), texts) <= _affordable(svms, seconds)
 
 
-def _affordable(svms: float, seconds: float) -> float:
+def linear_seconds(count: float, svms: float) -> float:
     """A count n of n-grams takes n · (1 + n / cached) times what one does."""
-    linear, cached = seconds / (1 / COST.hashed_ngrams + svms / COST.svm_ngrams), COST.cached_ngrams
+    return count * (1 + count / COST.cached_ngrams) * _ngram_seconds(svms)
+
+
+def _ngram_seconds(svms: float) -> float:
+    return 1 / COST.hashed_ngrams + svms / COST.svm_ngrams
+
+
+def _affordable(svms: float, seconds: float) -> float:
+    """The inverse of `linear_seconds`."""
+    linear, cached = seconds / _ngram_seconds(svms), COST.cached_ngrams
     return min(MAX_NGRAMS, cached * ((0.25 + linear / cached) ** 0.5 - 0.5))
 
 
@@ -123,6 +132,7 @@ def plan(
         optimization=FOR_SCARCE_DATA if is_noisy else USUAL,
         batch=batch,
         steps=max(100, epochs * len(texts) // batch),
+        refit=REFIT,
         bpe_dropout=BPE_DROPOUT if tokenizer.kind == "bpe" and is_scarce else 0.0,
         token_dropout=TOKEN_DROPOUT["spelt" if spelt else "scarce" if is_noisy else "plentiful"],
     )

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
@@ -13,14 +14,16 @@ from seqlab.run.folder import SCORED_WEIGHTS
 from seqlab.run.manifest import to_json
 from seqlab.tasks.base import Task, Verdict
 from seqlab.tasks.classify import metrics, recipe, verdict
-from seqlab.tasks.classify.blend import fit_blend
-from seqlab.tasks.classify.data import Examples, Splitting, read_examples
-from seqlab.tasks.classify.linear import fields_of, fit_linear
+from seqlab.tasks.classify.blend import Parts, fit_blend
+from seqlab.tasks.classify.data import MAX_CROSS_VALIDATED, Examples, Splitting, read_examples
+from seqlab.tasks.classify.fields import Fields
+from seqlab.tasks.classify.linear import LinearFits, fields_of, fit_linear
 from seqlab.tasks.classify.model import OUT_OF_FOLD, Classifier, Meta
 from seqlab.tasks.classify.network import encode, plain
 from seqlab.tasks.classify.objective import EncodedExamples, LabelObjective
 from seqlab.tasks.classify.options import ClassifyOptions
 from seqlab.tasks.classify.predictor import SCORED, cut_notes
+from seqlab.tasks.classify.reading import Labelled
 from seqlab.tasks.inherit import take_weights
 from seqlab.tasks.model import Evaluation
 from seqlab.tasks.setup import Setup
@@ -44,13 +47,16 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
     def read(
         self, inputs: Inputs, setup: Setup[ClassifyOptions], ctx: ReadContext, meta: Meta | None
     ) -> Examples:
-        options, how = setup.options, Splitting(recipe.leaves_the_choice(setup.settings))
+        options, how = setup.options, Splitting(self.max_cross_validated(setup))
         if meta:
             text, label = meta.columns
             several = meta.multi_label and options.multi_label
             options = replace(options, text=text, label=label, multi_label=several)
-            how = Splitting(meta.cross_validated, meta.dedup, meta.fields)
+            how = Splitting(MAX_CROSS_VALIDATED * meta.cross_validated, meta.dedup, meta.fields)
         return read_examples(inputs, options, ctx, how)
+
+    def max_cross_validated(self, setup: Setup[ClassifyOptions]) -> int:
+        return MAX_CROSS_VALIDATED if recipe.leaves_the_choice(setup.settings) else 0
 
     def prepare(self, data: Examples, setup: Setup[ClassifyOptions]) -> EncodedExamples:
         train, is_timed = data.train, setup.settings.seconds is not None
@@ -65,37 +71,42 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
             notes.append(f"The network has time for {len(train):,} of the training texts.")
         scorable = 4 * setup.allowance * setup.speed * COST.classifier_characters
         val = data.val if data.folds is not None else data.val.thinned(scorable, min_count=500)
-        fields = data.fields or fields_of(data)
-        if setup.base and not data.fields:  # whose tokenizer was made for that
-            fields = replace(fields, cased=setup.base.meta.fields.cased)
+        test = data.test.thinned(scorable, min_count=MAX_CROSS_VALIDATED)
         share = BLEND_SHARE if blended else BASELINE_SHARE
-        seconds = max(2.0, share * work) if is_timed and data.folds is None else math.inf
-        linear = fit_linear(data, val, fields, blended, seconds)
-
-        tables = linear.final.tables()
-        if data.folds is not None:
-            arrays = linear.val_parts | {"folds": data.folds}
-            tables |= {OUT_OF_FOLD + name: torch.from_numpy(a) for name, a in arrays.items()}
-        elif linear.scored is not linear.final and not data.is_test_given:
-            tables |= linear.scored.tables(SCORED)
+        fields, linear = self.fit_linear(data, val, setup, share * work if is_timed else math.inf)
         learn = partial(recipe.train_tokenizer, train.texts, setup.options, fields.cased)
         tokenizer = setup.tokenizer(learn, lambda: plain(train.texts, fields.cased))
         read = data.everything if train is data.train else train
         rows = encode(read.texts, tokenizer, fields.cased)
         return EncodedExamples(
-            data=data, tokenizer=tokenizer, tables=tables, notes=(*notes, *cut_notes(rows.lengths)),
-            fields=fields, rows=rows, targets=data.targets(read), train_count=len(train), val=val,
-            linear=linear, scorable=scorable, work=work,
+            data=data, tokenizer=tokenizer, tables=linear_tables(data, linear, {}), fields=fields,
+            notes=(*notes, *cut_notes(rows.lengths)), rows=rows, targets=data.targets(read),
+            train_count=len(train), val=val, test=test, linear=linear, scorable=scorable, work=work,
         )  # fmt: skip
 
-    def plan(self, prepared: EncodedExamples, setup: Setup[ClassifyOptions]) -> tuple[Plan, Meta]:
-        data, count, share = prepared.data, prepared.train_count, prepared.linear.share
+    def fit_linear(
+        self, data: Examples, val: Labelled, setup: Setup[ClassifyOptions], seconds: float
+    ) -> tuple[Fields, LinearFits]:
+        fields = data.fields or fields_of(data)
+        if setup.base and not data.fields:  # whose tokenizer was made for that
+            fields = replace(fields, cased=setup.base.meta.fields.cased)
+        blended = setup.settings.model in (None, recipe.BLEND)
+        seconds = max(2.0, seconds) if data.folds is None else math.inf
+        return fields, fit_linear(data, val, fields, blended, seconds)
+
+    def network_plan(self, prepared: EncodedExamples, setup: Setup[ClassifyOptions]) -> Plan:
+        data, count = prepared.data, prepared.train_count
         plan = recipe.plan(
             setup, prepared.rows[:count], prepared.tokenizer, len(data.classes), prepared.work
         )
         plan = setup.override(plan, lambda p: prepared.epochs(p, 0, count).steps, used=["dropout"])
-        plan = replace(plan, refit=recipe.REFIT if len(prepared.rows) > count else 0.0)
-        return plan if data.folds is None else replace(plan, steps=0), Meta(
+        return plan if data.folds is None else replace(plan, steps=0)
+
+    def plan(self, prepared: EncodedExamples, setup: Setup[ClassifyOptions]) -> tuple[Plan, Meta]:
+        data, share = prepared.data, prepared.linear.share
+        plan = self.network_plan(prepared, setup)
+        has_more = len(prepared.rows) > prepared.train_count
+        return replace(plan, refit=plan.refit * has_more), Meta(
             classes=data.classes,
             blended=setup.settings.model in (None, recipe.BLEND),
             columns=(data.reader.text, data.reader.label),
@@ -117,10 +128,9 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
     def finalize(self, objective: LabelObjective) -> None:
         """The blend is fitted to the parts as they were before they saw the validation texts."""
         model, data, truth = objective.model, objective.prepared.data, objective.val_truth
-        parts, model.scored_weights = objective.prepared.linear.val_parts, objective.scored_weights
-        own = parts if model.meta.blended else {}
-        if model.plan.steps:
-            own = {"network": model.scored().module.scores(objective.val_rows)} | own
+        parts = objective.prepared.linear.val_parts
+        own = objective.network_parts() | (parts if model.meta.blended else {})
+        model.scored_weights = objective.scored_weights
         model.blend = fit_blend(own, truth, data.is_multi_label)
         model.baseline_blend = metrics.baseline_blend(parts, truth, data.is_multi_label)
         if model.scored_weights and not data.is_test_given:
@@ -132,11 +142,24 @@ class Classify(Task[ClassifyOptions, Examples, EncodedExamples, LabelObjective])
         has_refit = cut.linear.share == 1 if model.meta.blended else model.scored_weights
         if has_refit and not cut.data.is_test_given:
             lines.append("\nAfter these scores, it has learned from all the texts.")
+        if not model.plan.origin:
+            lines += verdict.published_advice(cut.data.everything)
         blends = {"blend": to_json(model.blend), "baseline_blend": to_json(model.baseline_blend)}
         return Verdict([line for line in lines if line], found.examples, blends)
 
     def next_command(self, model: Any, run: str) -> str:
         return f"seqlab classify {run} texts.txt"
+
+
+def linear_tables(data: Examples, linear: LinearFits, other_parts: Parts) -> dict[str, Tensor]:
+    """With what it takes to score the held-out texts again, as they were before the refit."""
+    tables = linear.final.tables()
+    if data.folds is not None:
+        arrays = linear.val_parts | other_parts | {"folds": data.folds}
+        tables |= {OUT_OF_FOLD + name: torch.from_numpy(a) for name, a in arrays.items()}
+    elif linear.scored is not linear.final and not data.is_test_given:
+        tables |= linear.scored.tables(SCORED)
+    return tables
 
 
 TASK = Classify()

@@ -7,18 +7,22 @@ from string import ascii_uppercase
 import numpy as np
 
 from seqlab import console
+from seqlab.pretrained.names import EXAMPLES, is_latin
 from seqlab.tasks.classify.labels import members
 from seqlab.tasks.classify.metrics import Answers, confidences
 from seqlab.tasks.classify.reading import Labelled
+from seqlab.tasks.classify.recipe import SHORT_TEXT
 from seqlab.tasks.model import Scores
 
 PART_NAMES = {
     "network": "the network",
+    "encoder": "the encoder",
     "bayes": "naive-Bayes n-grams",
     "entropy": "entropy-weighted n-grams",
     "tfidf": "TF-IDF n-grams",
 }
 MAX_MATRIX, MAX_LISTED, WORST = 18, 30, 15  # classes
+FEW_TEXTS = 10_000
 NAME_WIDTH, HEADING_WIDTH = 40, 4
 
 
@@ -41,6 +45,11 @@ def verdict(scores: Scores, blended: bool) -> str:
         f"macro-F1 {baseline['macro_f1']:.1%}.",
         f"Always answering {majority['name']!r}, the commonest class, gets {majority[key]:.1%}.",
     ]
+    if untouched := scores.get("untouched"):
+        lines.append(
+            f"Untouched, {untouched['name']} with a linear head gets {untouched[key]:.1%}, "
+            f"macro-F1 {untouched['macro_f1']:.1%}."
+        )
     if scores.get("subsample"):
         lines.append(f"All were scored on {scores['subsample']:.0%} of the held-out texts.")
     if blended and len(scores["parts"]) > 1:
@@ -49,6 +58,17 @@ def verdict(scores: Scores, blended: bool) -> str:
             rows.append([PART_NAMES[name], f"{part['accuracy']:.1%}", f"{part['weight']:.2f}"])
         lines += ["", console.table(rows)]
     return "\n".join([*lines, "", details(scores)])
+
+
+def published_advice(data: Labelled) -> list[str]:
+    """For a few texts that are made of words, unlike names or codes."""
+    if len(data) > FEW_TEXTS:
+        return []
+    sample = "".join(data.thinned(20_000, min_count=1).texts)
+    if is_latin(sample) and data.characters < SHORT_TEXT * len(data):
+        return []
+    name = EXAMPLES["encoder" if is_latin(sample) else "multilingual"]
+    return [f"\nWith so few texts, next try a published encoder: --init {name}"]
 
 
 def outcome(scores: Scores) -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from seqlab.data.batches import EpochSampler, Rows, padded_for_bpe_dropout
-from seqlab.data.tokenizer import EOS_ID
 from seqlab.plan import Plan
 from seqlab.tasks.generate.windows import Windows
 
@@ -48,13 +47,13 @@ def of_items(texts: Rows, plan: Plan, seed: int) -> Spans:
     return Spans(epochs.steps, lambda step: pieces[epochs[step]])
 
 
-def of_countless_items(tokens: np.ndarray, items: int, plan: Plan, seed: int) -> Spans:
+def of_countless_items(tokens: np.ndarray, eos: int, items: int, plan: Plan, seed: int) -> Spans:
     """With too many items to index: the next item after each of some random places."""
     span = plan.shape.context + 1
 
     def to_boundary(places: np.ndarray) -> np.ndarray:
         """The distance to the next boundary, or 0 if there is none within a span."""
-        ahead = tokens.take(places[:, None] + np.arange(span), mode="clip") == EOS_ID
+        ahead = tokens.take(places[:, None] + np.arange(span), mode="clip") == eos
         ahead[:, 0] = False
         return ahead.argmax(1)
 

@@ -21,7 +21,7 @@ from seqlab import console
 from seqlab.data.cache import cached
 from seqlab.data.sources import ReadContext
 from seqlab.data.text import text_blocks
-from seqlab.data.tokenizer import EOS_ID, Tokenizer
+from seqlab.data.tokenizer import Tokenizer
 from seqlab.tasks.generate.layout import SEAMS, Layout, item_hash, items_of
 from seqlab.tasks.generate.windows import encode
 from seqlab.training.cost import COST
@@ -91,7 +91,7 @@ class Large:
                     file.write(np.delete(rows.tokens[:-1], continuing).astype(kind).data)
                     done += sum(len(text.encode()) for text in texts)
                     show(min(1, done * self.stride / self.size), f"encoded {done / 1e6:,.0f} MB")
-                file.write(np.array([EOS_ID], kind).data)
+                file.write(np.array([tokenizer.eos], kind).data)
 
         name = hashlib.sha256(f"{start} {tokenizer.to_json()}".encode()).hexdigest()[:16]
         # Copy-on-write, because PyTorch wants an array that it could write to.

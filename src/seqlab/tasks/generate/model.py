@@ -123,16 +123,16 @@ class Generator(Model[Meta, TextSplit]):
             raise SeqlabError("--new-only is for runs trained on items (--lines or --records).")
         if settings.new_only and self._item_hashes is None:
             raise SeqlabError(f"--new-only is for lists of up to {MAX_HASHED_ITEMS:,} items.")
-        if self.tokenizer.kind == "word":
-            new = [
-                w for w in re.findall(WORD, prompt) if self.tokenizer.inner.token_to_id(w) is None
-            ]
-        else:
-            new = [letter for letter in prompt if letter not in self.meta.alphabet]
-        if new:
+        if new := self.new_in(prompt):
             shown = " ".join(map(repr, list(dict.fromkeys(new))[:20]))
             console.say(f"These in the prompt are new to the model: {shown}")
         return settings
+
+    def new_in(self, prompt: str) -> list[str]:
+        """The words or characters that it has not learned."""
+        if self.tokenizer.kind != "word":
+            return [letter for letter in prompt if letter not in self.meta.alphabet]
+        return [w for w in re.findall(WORD, prompt) if self.tokenizer.inner.token_to_id(w) is None]
 
     def length(self, settings: Sampling) -> int:
         if settings.length is not None:

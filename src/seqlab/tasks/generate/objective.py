@@ -45,7 +45,8 @@ class EncodedCorpus(Prepared[Corpus]):
         if self.data.layout == "prose":
             return batches.of_prose(self.tokens, plan, seed)
         if self.data.large:
-            return batches.of_countless_items(self.tokens, self.data.whole["items"], plan, seed)
+            items = self.data.whole["items"]
+            return batches.of_countless_items(self.tokens, self.start, items, plan, seed)
         return batches.of_items(self.texts, plan, seed)
 
 
@@ -53,7 +54,7 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
     def __init__(
         self, model: Generator, prepared: EncodedCorpus, setup: Setup[GenerateOptions]
     ) -> None:
-        if model.plan.shape.model not in models.BUILT_IN:
+        if model.plan.shape.model not in models.BUILT_IN and not model.plan.origin:
             check_decoder(model.module.backbone)
         super().__init__(model, prepared, setup)
         self.items = model.meta.layout != "prose"
@@ -67,23 +68,26 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
     def _size_scoring(self) -> None:
         """Choose as much held-out text as there is time to score, and score the baseline on it."""
         model, corpus, allowance = self.model, self.prepared.data, self.setup.allowance
-        cost = (
-            parameters(model.module) - model.module.embedding.weight.numel() + OVERHEAD_PARAMETERS
-        )
-        tokens = allowance * self.setup.speed * COST.lm_scored_parameter_tokens / cost
         per_token = corpus.characters / len(self.prepared.tokens)
         readings = 1 if self.items else 2  # windows on prose overlap by half
-        affordable = max(MIN_TEST_CHARACTERS, tokens * per_token / readings)
+        affordable, probe_tokens = self.scoring_sizes(per_token / readings)
         texts = subsample(corpus.val, corpus.layout, affordable)
         baseline = model.scorer.baseline(corpus, allowance * COST.counted_characters)
         self.test = TextSplit([(texts, baseline.nats(texts))], baseline.name)
         self.test_share = characters(texts) / characters(corpus.val)
 
         rows = encode(texts, model.tokenizer, model.meta.start, self.items)
-        probe_tokens = np.clip(0.5 * tokens / CHECKS, MIN_PROBE_TOKENS, MAX_PROBE_TOKENS)
         self.probe = Windows.over(rows, self.plan.shape.context).spread(probe_tokens)
         self.probes_in_verdict = 1 + readings * rows.lengths.sum() / self.probe.rows.lengths.sum()
         self.sample_length = int(np.clip(150 * allowance, 100, 400) * min(1, per_token / 2))
+
+    def scoring_sizes(self, characters_per_token: float) -> tuple[float, float]:
+        """The characters for the verdict to score, and the tokens for each validation."""
+        network, setup = self.model.module, self.setup
+        cost = parameters(network) - network.embedding.weight.numel() + OVERHEAD_PARAMETERS
+        tokens = setup.allowance * setup.speed * COST.lm_scored_parameter_tokens / cost
+        probe_tokens = np.clip(0.5 * tokens / CHECKS, MIN_PROBE_TOKENS, MAX_PROBE_TOKENS)
+        return max(MIN_TEST_CHARACTERS, tokens * characters_per_token), probe_tokens
 
     def place(self, hardware: Hardware) -> None:
         super().place(hardware)
@@ -121,10 +125,12 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         copy_check = min(
             self.prepared.data.characters / COST.searched_characters, self.setup.allowance
         )
-        sampling = self.sample_length / COST.sampled_characters
-        return self.probes_in_verdict * validation_seconds + sampling + copy_check
+        return self.probes_in_verdict * validation_seconds + self.sampling_seconds() + copy_check
 
-    def preview(self) -> str:
+    def sampling_seconds(self) -> float:
+        return self.sample_length / COST.sampled_characters
+
+    def preview(self) -> str | None:
         return console.shorten(" | ".join(self._sample(6 if self.items else 1, 70)))
 
     def samples_to_check(self) -> list[str]:
@@ -134,9 +140,9 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         longest = self.model.meta.longest
         return self._sample(int(np.clip(4000 // longest, 8, 100)), min(2 * longest, 1000))
 
-    def _sample(self, count: int, length: int) -> list[str]:
+    def _sample(self, count: int, length: int, label: str | None = None) -> list[str]:
         rng = np.random.default_rng(self.settings.seed)
-        return self.model.sampler.continuations("", count, length, Sampling(), rng)
+        return self.model.sampler.continuations("", count, length, Sampling(label=label), rng)
 
     def describe(self) -> str:
         texts, context = self.prepared.texts, self.plan.shape.context

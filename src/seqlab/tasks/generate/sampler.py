@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from seqlab.config import Sampling
-from seqlab.data.tokenizer import EOS_ID, Decoder, Tokenizer
+from seqlab.data.tokenizer import Decoder, Tokenizer
 from seqlab.decoding.sampling import Continuations, sample
 from seqlab.tasks.generate.labels import heading
 from seqlab.tasks.generate.network import LanguageModel
@@ -36,7 +36,7 @@ class Draft:
         text, self.held = self.held + self.decoder.push(token), ""
         self.tokens += 1
         cuts = [text.index(stop) for stop in self.stops if stop in text]
-        self.stopped = token == EOS_ID or bool(cuts)
+        self.stopped = token == self.decoder.eos or bool(cuts)
         self.finished = self.stopped or self.tokens == self.max_tokens
         if cuts:
             text = text[: min(cuts)]
@@ -121,7 +121,7 @@ class Sampler:
         batch = Continuations(self.network, self.prompt_ids(self.headed(prompt, label)), count)
         logits = batch.logits + self.logit_bias
         if not prompt:  # an item is never empty
-            logits[:, EOS_ID] = -np.inf
+            logits[:, self.tokenizer.eos] = -np.inf
         return batch, logits
 
     def prompt_ids(self, prompt: str) -> list[int]:
@@ -131,7 +131,7 @@ class Sampler:
     @cached_property
     def banned(self) -> list[int]:
         allowed = self.tokenizer.writable(self.alphabet)
-        allowed[EOS_ID] = self.items
+        allowed[self.tokenizer.eos] = self.items
         return [token for token, is_allowed in enumerate(allowed) if not is_allowed]
 
     @cached_property

@@ -10,7 +10,6 @@ from torch import Tensor
 from seqlab import models
 from seqlab.console import quoted
 from seqlab.data.sources import Inputs, ReadContext
-from seqlab.data.tokenizer import EOS_ID
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
 from seqlab.tasks.generate import recipe, verdict
@@ -54,7 +53,7 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
             lambda: recipe.train_tokenizer(data, setup, work), lambda: data.train
         )
         has_lines = not items and "\n" in data.whole["alphabet"]
-        start = int(tokenizer.encode("\n")[0]) if has_lines else EOS_ID  # as any line starts
+        start = [tokenizer.eos, *tokenizer.encode("\n" * has_lines).tolist()][-1]  # as a line does
         sample = (
             subsample(data.train, data.layout, SAMPLED_CHARACTERS) if data.large else data.train
         )
@@ -70,6 +69,15 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
         )
 
     def plan(self, prepared: EncodedCorpus, setup: Setup[GenerateOptions]) -> tuple[Plan, Meta]:
+        corpus = prepared.data
+        large = LargeText(part.stride, part.digest, part.size) if (part := corpus.large) else None
+        alphabet, longest = setup.alphabet(corpus.whole["alphabet"]), corpus.whole["longest"]
+        return self.network_plan(prepared, setup), Meta(
+            corpus.layout, prepared.start, alphabet, longest, corpus.dedup, large, corpus.columns,
+            corpus.labels,
+        )  # fmt: skip
+
+    def network_plan(self, prepared: EncodedCorpus, setup: Setup[GenerateOptions]) -> Plan:
         corpus, tokens, settings = prepared.data, prepared.tokens, setup.settings
         lengths = None if corpus.layout == "prose" else prepared.texts.lengths
         plan = recipe.plan(setup, len(tokens), lengths, prepared.tokenizer, prepared.work)
@@ -87,12 +95,7 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
                 only_tokens=tuple(dict.fromkeys([*plan.only_tokens, *present])),
                 optimization=replace(plan.optimization, subword_lr=0.0),
             )
-        large = LargeText(part.stride, part.digest, part.size) if (part := corpus.large) else None
-        alphabet, longest = setup.alphabet(corpus.whole["alphabet"]), corpus.whole["longest"]
-        return plan, Meta(
-            corpus.layout, prepared.start, alphabet, longest, corpus.dedup, large, corpus.columns,
-            corpus.labels,
-        )  # fmt: skip
+        return plan
 
     def verdict(
         self, objective: NextTokenObjective, found: Evaluation, history: History
@@ -106,6 +109,8 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
             verdict.advice(history, objective.train_loss(), history.step / objective.spans.steps),
             verdict.copying(copied, samples, corpus.layout, where),
         ]
+        if not objective.plan.origin:
+            lines += verdict.published_advice(corpus)
         shown = "\n".join(samples[:8]) if corpus.layout == "lines" else samples[0].strip("\n")
         return Verdict(lines, shown, {"copied": copied})
 

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from seqlab.pretrained.names import EXAMPLES, is_latin
 from seqlab.tasks.generate.baseline import MIXER
-from seqlab.tasks.generate.layout import Layout
+from seqlab.tasks.generate.corpus import Corpus, subsample
+from seqlab.tasks.generate.layout import SHORT_ITEM, Layout
 from seqlab.tasks.model import Scores
 from seqlab.training.history import History
 
 COPIED_SPAN = 32  # bytes: about six English words, or eleven Chinese characters
-FEW_CHARACTERS = 2000
+FEW_CHARACTERS, SMALL_TEXT = 2000, 500_000
 SMALL_GAP, LARGE_GAP = 0.1, 0.25  # how much lower the training loss is, as a share
 
 
@@ -50,6 +52,16 @@ def advice(history: History, train_loss: float, epochs: float) -> str:
     if gap < SMALL_GAP:
         return f"More {more} would help: the held-out loss was still falling, and {evidence}."
     return f"More {more} would help a little, and more data would help more: {evidence}."
+
+
+def published_advice(corpus: Corpus) -> list[str]:
+    """For a small text that is made of words, unlike a list of names or a genome."""
+    sample = "".join(corpus.bare(subsample(corpus.train, corpus.layout, 20_000)))
+    is_worded = corpus.layout == "prose" or corpus.characters > SHORT_ITEM * corpus.whole["items"]
+    if corpus.characters > SMALL_TEXT or not is_worded or len({*sample}) < 20:
+        return []
+    start = f"--init {EXAMPLES['causal']} for English" if is_latin(sample) else "--init OWNER/MODEL"
+    return [f"With so little text, next try a published model that knows its language: {start}."]
 
 
 def copied_share(samples: list[str], layout: Layout, train: Iterable[list[str]]) -> float:

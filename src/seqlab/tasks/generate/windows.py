@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from seqlab.data.batches import PAD_ID, Rows, by_length, fitted, rounded
-from seqlab.data.tokenizer import EOS_ID, Tokenizer
+from seqlab.data.tokenizer import Tokenizer
 from seqlab.tasks.generate.network import LanguageModel
 
 TOKENS_AT_ONCE = 2048
@@ -18,7 +18,7 @@ UNBOUNDED_WINDOW = 512  # tokens, for models that can read any length
 def encode(texts: list[str], tokenizer: Tokenizer, start: int, items: bool) -> Rows:
     """A row for each text, led by the `start` token. An item also ends with a boundary."""
     bare = Rows.of(tokenizer.encode_all(texts))
-    tokens = np.append(np.insert(bare.tokens, bare.starts, start), np.int32(EOS_ID))
+    tokens = np.append(np.insert(bare.tokens, bare.starts, start), np.int32(tokenizer.eos))
     # Items share boundaries: the one that ends an item starts the next.
     return Rows(tokens, bare.starts + np.arange(len(bare)), bare.lengths + 1 + items)
 

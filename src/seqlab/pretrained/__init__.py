@@ -1,0 +1,1 @@
+"""Published models, which transformers loads. Only `names` is imported without that extra."""
