@@ -5,31 +5,25 @@ under it, which spoils less of what the encoder knows than a new head would (Kum
 """
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from seqlab.data.batches import Rows
-from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Tuning
-from seqlab.pretrained import encoder, tuning
-from seqlab.pretrained.pooling import Pooling
+from seqlab.pretrained import tuning
 from seqlab.run.folder import WEIGHTS
 from seqlab.tasks.base import Verdict
 from seqlab.tasks.classify import metrics, recipe
 from seqlab.tasks.classify.blend import Parts, fit_blend
 from seqlab.tasks.classify.data import MAX_CROSS_VALIDATED, Examples
 from seqlab.tasks.classify.encoder import ENCODER, EncoderClassifier, EncoderNetwork
-from seqlab.tasks.classify.network import in_batches
+from seqlab.tasks.classify.frozen import FrozenEncoder
 from seqlab.tasks.classify.objective import EncodedExamples, LabelObjective
 from seqlab.tasks.classify.options import ClassifyOptions
-from seqlab.tasks.classify.probe import ITERATIONS, Probe, fit_probe
+from seqlab.tasks.classify.probe import Probe
 from seqlab.tasks.classify.reading import Labelled
 from seqlab.tasks.classify.task import Classify, linear_tables
 from seqlab.tasks.model import Evaluation, Scores
@@ -39,14 +33,16 @@ from seqlab.training.cost import COST
 from seqlab.training.history import History
 
 # Of the budget, the most that these may take. Scoring is of the validation and the held-out texts.
-LINEAR_SHARE, READING_SHARE, SCORING_SHARE = 0.35, 0.45, 0.05
+LINEAR_SHARE, READING_SHARE, SCORING_SHARE = 0.35, 0.4, 0.04
 MIN_TUNED_TEXTS, MIN_TUNING_WORK = 200, 10  # with fewer texts, too few could show that it helps
-MIN_SCORED, MAX_CONTEXT = 200, 512
+MIN_SCORED = 200
+PART_SHARES = 0.15, 0.3  # where not all can be read: for the probe, and to tune on
 # Fitted with all-MiniLM-L6-v2, by validation accuracy on SST-2 and Banking77.
-BATCH, STEP_TOKENS, RANK = 64, 2048, 32
+MIN_BATCH, MAX_BATCH, STEP_TOKENS, RANK = 8, 64, 1280, 32
 EPOCH_STEPS, MIN_STEPS, MAX_EPOCHS, CHECKS = 20, 30, 10, 4
 # With time for so many epochs, the refit starts again on every text, and takes this share of them.
 AMPLE_EPOCHS, RESTART = 6, 0.55
+MIN_GAIN = 0.995  # of the loss: any less could be rounding
 FOR_ADAPTERS = Optimization(lr=3e-3, other_lr=1e-2, momentum=0.9, weight_decay=0, **tuning.SCHEDULE)
 FOR_MATRICES = replace(FOR_ADAPTERS, muon=False, lr=1e-4, other_lr=1e-4, clip=1.0)
 
@@ -59,30 +55,6 @@ class ProbedExamples(EncodedExamples):
     val_scores: np.ndarray
     untouched: Scores
     """Of the frozen encoder alone, on the held-out texts."""
-
-
-class FrozenEncoder:
-    """The model as it was published. It reads each text once."""
-
-    def __init__(self, setup: Setup[ClassifyOptions]) -> None:
-        self.published = published = published_of(setup)
-        self.pooling, asked = published.pooling or Pooling(), setup.settings.context
-        limit = min(self.pooling.max_length or MAX_CONTEXT, published.max_positions)
-        least = len(published.tokenizer.prefix + published.tokenizer.suffix) + 1
-        if asked and not least <= asked <= limit:
-            raise SeqlabError(f"{published.name} takes a --context from {least} to {limit:,}.")
-        self.context, self.known = asked or limit, dict[str, np.ndarray]()
-        self.device = published.hardware.device
-        self.backbone = published.backbone(shape_of(published, self.context)).to(self.device)
-
-    def encode(self, texts: Sequence[str]) -> Rows:
-        return encoder.encode(texts, self.published.tokenizer, self.pooling, self.context)
-
-    def vectors(self, texts: Sequence[str]) -> Tensor:
-        if new := [text for text in dict.fromkeys(texts) if text not in self.known]:
-            embed = partial(encoder.embed, self.backbone, self.pooling)
-            self.known |= zip(new, in_batches(embed, self.encode(new), self.device), strict=True)
-        return torch.from_numpy(np.stack([self.known[text] for text in texts]))
 
 
 class EncoderObjective(LabelObjective):
@@ -127,7 +99,7 @@ class EncoderObjective(LabelObjective):
         frozen = self.prepared.val_scores
         if self.is_tuned:
             tuned = super().network_parts()
-            if self.calibrated_loss(tuned[ENCODER]) < self.calibrated_loss(frozen):
+            if self.calibrated_loss(tuned[ENCODER]) < MIN_GAIN * self.calibrated_loss(frozen):
                 return tuned
             self.freeze()
             self.model.run.write_tensors(WEIGHTS, self.network.state_dict())
@@ -151,32 +123,28 @@ class ClassifyFromPublished(Classify):
 
     def prepare(self, data: Examples, setup: Setup[ClassifyOptions]) -> ProbedExamples:
         frozen, train = FrozenEncoder(setup), data.train
-        sample = train.thinned(50_000, min_count=50)
-        tokens = frozen.encode(sample.texts).lengths.sum()
-        probing = 4 * ITERATIONS * len(data.classes) * frozen.published.sizes.width * len(sample)
-        seconds = tokens / tuning.reading_speed(frozen.published)
-        speed = sample.characters / (seconds + probing / COST.pretrained_parameter_tokens)
+        speed = frozen.speed(train, len(data.classes))
         work, scorable = math.inf, SCORING_SHARE * UNTIMED_SECONDS * setup.speed * speed
         if setup.settings.seconds:
             startup = setup.speed * COST.pretrained_startup
             work = max(1.0, setup.work(0) - startup - train.characters / COST.labelled_characters)
             scorable = SCORING_SHARE * work * speed
-        val = test = data.val
+        val, test, probed = data.val, data.test, train
         if data.folds is None:
-            train = train.thinned(min(READING_SHARE * work * speed, train.characters), MIN_SCORED)
-            val = val.thinned(scorable, MIN_SCORED)
-        if data.folds is None or data.is_test_given:
-            test = data.test.thinned(
-                scorable, MIN_SCORED if data.folds is None else MAX_CROSS_VALIDATED
-            )
+            val, test = (part.thinned(scorable, MIN_SCORED) for part in (val, test))
+            if data.everything.characters > READING_SHARE * work * speed:
+                probed, train = (train.thinned(s * work * speed, MIN_SCORED) for s in PART_SHARES)
+        elif data.is_test_given:
+            test = test.thinned(scorable, MAX_CROSS_VALIDATED)
         fields, linear = self.fit_linear(data, val, setup, LINEAR_SHARE * work)
         read = data.everything if train is data.train else train
-        probes, val_scores = _probes(data, read, len(train), val, frozen)
+        seen = read if probed is train else probed
+        probes, val_scores = frozen.probes(data, seen, len(probed), val)
         probe = probes[data.is_test_given]
         test_scores = val_scores if test is val else probe(frozen.vectors(test.texts)).numpy()
         rows, notes = frozen.encode(read.texts), []
-        if len(train) < len(data.train):
-            notes.append(f"The encoder has time for {len(train):,} of the training texts.")
+        if len(probed) < len(data.train):
+            notes.append(f"The encoder has time for at most {len(train):,} of the training texts.")
         if cut := np.count_nonzero(rows.lengths == frozen.context):
             notes.append(
                 f"The encoder reads only the first {frozen.context} tokens of {cut:,} texts."
@@ -194,12 +162,12 @@ class ClassifyFromPublished(Classify):
     def network_plan(self, prepared: Any, setup: Setup[ClassifyOptions]) -> Plan:
         published, settings, count = published_of(setup), setup.settings, prepared.train_count
         length = prepared.rows.lengths[:count].mean()
-        batch = setup.batch or int(
-            np.clip(min(STEP_TOKENS / length, count / EPOCH_STEPS), 8, BATCH)
-        )
+        wanted = min(STEP_TOKENS / length, count / EPOCH_STEPS)
+        batch = setup.batch or int(np.clip(wanted, MIN_BATCH, MAX_BATCH))
         validation = len(prepared.val) * length / tuning.reading_speed(published)
         work = prepared.work - (CHECKS + 3) * validation
-        chosen = tuning.choose(published, work, count * length, batch * length, RANK, setup.base)
+        tokens = min(count, (settings.steps or math.inf) * batch) * length
+        chosen = tuning.choose(published, work, tokens, batch * length, RANK, setup.base)
         steps = work * tuning.training_speed(published, chosen) / (batch * length)
         is_ample = settings.seconds and not setup.base and steps * batch > AMPLE_EPOCHS * count
         plan = Plan(
@@ -223,9 +191,8 @@ class ClassifyFromPublished(Classify):
 
     def evaluate(self, objective: Any) -> Evaluation:
         found = super().evaluate(objective)
-        found.scores["untouched"] = {
-            "name": objective.plan.shape.model
-        } | objective.prepared.untouched
+        name = {"name": objective.plan.shape.model}
+        found.scores["untouched"] = name | objective.prepared.untouched
         return found
 
     def verdict(self, objective: Any, found: Evaluation, history: History) -> Verdict:
@@ -238,27 +205,6 @@ class ClassifyFromPublished(Classify):
         elif not objective.is_tuned:
             state = "Tuning the encoder gained nothing on the validation texts, and was undone."
         return replace(usual, lines=[*usual.lines, f"\n{state} {MAY_HAVE_SEEN}"])
-
-
-def _probes(
-    data: Examples, read: Labelled, count: int, val: Labelled, frozen: FrozenEncoder
-) -> tuple[tuple[Probe, Probe], np.ndarray]:
-    """The scored probe and the final one; and the validation texts' scores, by one that had not
-    seen them. The first `count` texts that were `read` are the training texts."""
-    x, truth = frozen.vectors(read.texts), torch.from_numpy(data.targets(read).toarray()).float()
-    names = frozen.vectors([re.sub(r"[\W_]+", " ", name) for name in data.classes])
-
-    def fit(rows: Any) -> Probe:
-        return fit_probe(x[rows], truth[rows], names, data.is_multi_label)
-
-    final = fit(...)
-    if data.folds is None:
-        scored = final if count == len(read) else fit(slice(count))
-        return (scored, final), scored(frozen.vectors(val.texts)).numpy()
-    scores = np.zeros(truth.shape, np.float32)
-    for is_out in (data.folds == fold for fold in np.unique(data.folds)):
-        scores[is_out] = fit(~is_out)(x[is_out]).numpy()
-    return (final, final), scores
 
 
 def _alone(

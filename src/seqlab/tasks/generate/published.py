@@ -39,7 +39,7 @@ from seqlab.training.step import Batch
 
 # Fitted with SmolLM2-135M, by validation loss on 45 KB each of Shakespeare and WikiText-2.
 CONTEXT, STEP_TOKENS, MAX_STEP_TOKENS, STEPS = 256, 512, 4096, 400
-MAX_EPOCHS, MIN_STEPS, RANK = 2, 16, 16
+MAX_EPOCHS, MIN_STEPS, RANK = 3, 16, 16
 ADAPTER_LR, MATRIX_LR = 3e-3, 2e-4
 LR_BY_STEPS = PowerLaw(2.6, -0.3)
 SCORING_SHARE, CHECKING_SHARE, SAMPLING_SHARE = 0.06, 0.06, 0.04  # of the budget
@@ -162,16 +162,15 @@ class GenerateFromPublished(Generate):
         if settings.seconds:
             work = setup.work(0) - setup.speed * COST.pretrained_startup
             work = max(1.0, work * (1 - 2 * SCORING_SHARE - CHECKING_SHARE - SAMPLING_SHARE))
-        planned = min(work * tuning.training_speed(published), MAX_EPOCHS * tokens)
-        step_tokens = min(
-            np.clip(planned / STEPS, STEP_TOKENS, MAX_STEP_TOKENS), planned / MIN_STEPS
+        planned = min(
+            work * tuning.training_speed(published), (settings.epochs or MAX_EPOCHS) * tokens
         )
-        batch = setup.batch or max(1, round(step_tokens / example))
-        steps = settings.steps or planned * (settings.epochs or MAX_EPOCHS) / MAX_EPOCHS / (
-            batch * example
-        )
-        chosen = tuning.choose(published, work, tokens, batch * example, RANK, setup.base)
-        lr = (ADAPTER_LR if chosen.rank else MATRIX_LR) * min(1, LR_BY_STEPS(steps))
+        step_tokens = np.clip(planned / STEPS, STEP_TOKENS, MAX_STEP_TOKENS)
+        batch = setup.batch or max(1, round(min(step_tokens, planned / MIN_STEPS) / example))
+        steps = settings.steps or planned / (batch * example)
+        seen = min(tokens, steps * batch * example) if settings.steps else tokens
+        chosen = tuning.choose(published, work, seen, batch * example, RANK, setup.base)
+        lr = (ADAPTER_LR if chosen.rank else MATRIX_LR) * min(1.0, float(LR_BY_STEPS(steps)))
         plan = Plan(
             shape=shape_of(published, context),
             optimization=replace(Optimization.adam(lr, clip=1.0), **tuning.SCHEDULE),
