@@ -25,9 +25,12 @@ class Widths:
 class PointForecaster(nn.Module):
     """It is called as a `QuantileForecaster` is, but reads only the past."""
 
+    by_step: Tensor
+
     def __init__(self, shape: Shape, widths: Widths) -> None:
         super().__init__()
         self.widths, self.lookback, horizon = widths, shape.context, len(widths.by_step)
+        self.register_buffer("by_step", torch.tensor(widths.by_step), persistent=False)
         self.straight = nn.Linear(shape.context, horizon, bias=False)
         self.backbone = None
         if shape.model != LINEAR:
@@ -55,6 +58,6 @@ class PointForecaster(nn.Module):
 
         recent = past[:, -(RECENT + max(self.widths.lags)) :]
         changes = [(recent[:, lag:] - recent[:, :-lag]).abs().mean(1) for lag in self.widths.lags]
-        half = (torch.stack(changes).amin(0)[:, None] + 1e-3) * past.new_tensor(self.widths.by_step)
+        half = (torch.stack(changes).amin(0)[:, None] + 1e-3) * self.by_step
         quantiles = torch.stack([middle - half, middle, middle + half], 2)
         return quantiles if steps is None else quantiles.take_along_dim(steps[..., None], 1)

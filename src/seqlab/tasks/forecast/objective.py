@@ -41,6 +41,7 @@ class QuantileObjective(Objective[Forecaster, CutSeries]):
     def place(self, hardware: Hardware) -> None:
         super().place(hardware)
         self.series.place(hardware.device)
+        self.levels = torch.tensor(QUANTILES, device=hardware.device)
 
     def start_refit(self, scored_weights: dict[str, Tensor]) -> None:
         self.scored_weights, self.sampler = scored_weights, self.prepared.everything
@@ -86,7 +87,7 @@ class QuantileObjective(Objective[Forecaster, CutSeries]):
         quantiles, truth = self.network(past, known, dates, steps), future.nan_to_num()
         centre = quantiles[..., 1:2]
         pull = (centre - centre.detach()) * is_sparse[:, None, None]  # the tails', on the mean
-        errors, levels = truth[..., None] - (quantiles - pull), past.new_tensor(QUANTILES)
+        errors, levels = truth[..., None] - (quantiles - pull), self.levels
         lower, middle, upper = torch.maximum(levels * errors, (levels - 1) * errors).unbind(2)
         squared = F.huber_loss(quantiles[..., 1], truth, reduction="none", delta=OUTLIER) / 2
         losses = lower + upper + torch.where(is_sparse[:, None], squared, middle)
