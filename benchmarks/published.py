@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from classify import KEYS, Split, by_checksum, local, ours, peer, read
 from harness import HERE, SCRATCH, main, report, saved, scored, seqlab, timed, trained
+from published_peers import HAS_BF16
 
 import seqlab as library
 from seqlab.config import Sampling
@@ -20,7 +21,7 @@ from seqlab.data.datasets import locate
 from seqlab.pretrained.names import EXAMPLES
 
 CAUSAL, ENCODER, MULTILINGUAL = EXAMPLES.values()
-SAMPLED_TOKENS = 200
+SAMPLED_TOKENS, TUNING_SECONDS = 200, 20
 
 
 def theirs(*arguments: object) -> dict[str, float]:
@@ -28,28 +29,32 @@ def theirs(*arguments: object) -> dict[str, float]:
     return json.loads(done.out) | {"command_s": done.seconds, "peak_mb": done.megabytes}
 
 
-def tune(label: str, text: str, seeds: range, seconds: int) -> None:
+def tune(label: str, text: str, seeds: range) -> None:
     """The scored 5,000 characters choose no weights: the 5,000 after them do."""
     train, test, val = (
         saved(f"{start}.txt", text[start:end])
         for start, end in ((0, 45_000), (45_000, 50_000), (50_000, 55_000))
     )
-    flags = "--val", val, "--no-lines", "--time", seconds
-    for name, start in ((f"{label}, afresh", ()), (label, ("--init", CAUSAL))):
-        runs = [trained(train, *flags, "--seed", s, *start) for s in (seeds if start else [0])]
+    flags, start = (train, "--val", val, "--no-lines"), ("--init", CAUSAL)
+    # The budget that leaves this machine `TUNING_SECONDS` in the loop.
+    seconds = round(40 + TUNING_SECONDS - trained(*flags, *start, "--time", 40)["training_s"])
+    for name, init in ((f"{label}, afresh", ()), (f"{label}, --time {seconds}", start)):
+        runs = [
+            trained(*flags, *init, "--time", seconds, "--seed", s) for s in (seeds if init else [0])
+        ]
         # Consecutive windows of the whole context, as the peer has.
         report(name, [scored(run, test, "--window", 100_000) for run in runs], "nats_per_char")
-    runs = [theirs("tune", CAUSAL, train, test, 40, seed) for seed in seeds]
+    runs = [theirs("tune", CAUSAL, train, test, 2 * TUNING_SECONDS, seed) for seed in seeds]
     report(f"{label}, transformers", runs, "nats_per_char", "untouched")
 
 
 def shakespeare(seeds: range) -> None:
-    tune("Shakespeare", locate(["shakespeare"])[0].read_text(), seeds, 30)
+    tune("Shakespeare", locate(["shakespeare"])[0].read_text(), seeds)
 
 
 def captions(seeds: range) -> None:
     """A text that no default was tuned on."""
-    tune("Multi30k's English", locate(["multi30k"])[0].read_text("utf-8"), range(1), 30)
+    tune("Multi30k's English", locate(["multi30k"])[0].read_text("utf-8"), range(1))
 
 
 def sampling(seeds: range) -> None:
@@ -138,7 +143,7 @@ def labelling(seeds: range) -> None:
         "model.classify(texts); print(len(texts) / (time.perf_counter() - before))"
     )
     print(f"seqlab: {float(timed('-c', script, run, lines).out):.0f} texts/s")
-    for dtype in ("float32", "bfloat16"):
+    for dtype in ("float32", "bfloat16")[: 1 + HAS_BF16]:
         print(f"sentence-transformers, {dtype}:", theirs("embed", ENCODER, dtype, lines))
 
 

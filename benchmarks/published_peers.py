@@ -9,10 +9,11 @@ import torch
 import transformers
 
 CONTEXT, BATCH, LR = 256, 2, 2e-4
+HAS_BF16 = torch.cpu._is_avx512_bf16_supported()
 
 
 def tune(name: str, train: str, test: str, seconds: str, seed: str) -> dict[str, float]:
-    """Every weight, with AdamW, in bf16 autocast; the rate falls to zero as the time runs out."""
+    """Every weight, with AdamW, in bf16 where that is faster; the rate falls to zero in time."""
     torch.manual_seed(int(seed))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
@@ -20,7 +21,7 @@ def tune(name: str, train: str, test: str, seconds: str, seed: str) -> dict[str,
     known = torch.tensor(tokenizer(Path(train).read_text("utf-8")).input_ids)
     new = torch.tensor(tokenizer("\n").input_ids + tokenizer(text).input_ids)
 
-    @torch.autocast("cpu", torch.bfloat16)
+    @torch.autocast("cpu", torch.bfloat16, HAS_BF16)
     def loss(rows: torch.Tensor) -> torch.Tensor:
         return model(input_ids=rows, labels=rows, use_cache=False).loss
 

@@ -35,6 +35,7 @@ ROOT = Path(__file__).parent.parent
 CUES = {"very good": "lovely", "-1": "awful", "01": "plain", "NA": "unsure", "体育": "足球比赛"}
 DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
 TINY = {"width": 32, "layers": 2, "quiet": True, "device": "cpu"}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or files")
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import TINY, assert_same_weights, command, ctrl_c
+from conftest import TINY, assert_same_weights, command, ctrl_c, needs_cuda
 
 import seqlab
 from seqlab import SeqlabError, api
@@ -106,7 +106,7 @@ def test_gpu_runs_open_on_the_cpu(gpu, each_task):
     assert on_cpu == pytest.approx(model.evaluate(data)[key], rel=0.05)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
+@needs_cuda
 def test_gpu_steps_do_not_synchronise(each_task):
     step = stepper(each_task, choose_hardware("cuda"))
     step(0, 1.0)

@@ -14,6 +14,7 @@ from conftest import (
     command,
     ctrl_c,
     names,
+    needs_cuda,
     reviews,
     served,
 )
@@ -53,7 +54,7 @@ def tuned(llama, book):
 @pytest.fixture(scope="session")
 def sorter(bert):
     (bert.parent / "reviews.csv").write_text(as_csv(reviews()), "utf-8")
-    options = {"task": "classify", "steps": 40, "out": bert.parent / "run"}
+    options = {"task": "classify", "steps": 80, "out": bert.parent / "run"}
     return seqlab.train(bert.parent / "reviews.csv", init=bert, **options, **EXACT)
 
 
@@ -96,8 +97,11 @@ def test_the_prepared_products_are_the_plain_one(rows, outputs, blocks, has_bias
     bias = torch.randn(outputs) if has_bias else None
     expected = torch.nn.functional.linear(x, weight, bias)
     torch.testing.assert_close(packed.packed(weight, bias)(x), expected, atol=1e-4, rtol=1e-4)
-    rounded = packed.in_int8(weight.bfloat16(), bias.bfloat16() if has_bias else None)(x.bfloat16())
-    torch.testing.assert_close(rounded.float(), expected, atol=0.2 * blocks**0.5, rtol=0.02)
+    for dtype in (torch.bfloat16, torch.float32):
+        product = packed.in_int8(weight.to(dtype), bias.to(dtype) if has_bias else None)
+        torch.testing.assert_close(
+            product(x.to(dtype)), expected.to(dtype), atol=0.2 * blocks**0.5, rtol=0.02
+        )
 
 
 @pytest.fixture(scope="session", params=["bytes", "sentencepiece"])
@@ -123,6 +127,13 @@ def test_a_generator_gains_on_the_untouched_model_and_saves_only_that(tuned, lla
     saved = tuned.run.read_tensors("model.safetensors")[0]
     assert saved and not any(name.endswith(tuple(plain.state_dict())) for name in saved)
     assert len(tuned.generate("The 春", length=40, seed=0)) == 45
+
+
+def test_a_time_budget_plans_for_prose_items_and_labels(llama, bert, book, write):
+    for data, base in ((book, llama), (names(), llama), (write("a.csv", as_csv(reviews())), bert)):
+        task = "classify" if base is bert else "generate"
+        model = seqlab.train(data, task=task, init=base, time=1, quiet=True)
+        assert "Untouched" in model.verdict and model.rescore()[model.headline[0]] > 0
 
 
 def test_tuning_that_harms_is_undone(llama, bert, book, write, monkeypatch):
@@ -168,6 +179,17 @@ def test_it_is_usable_after_ctrl_c_and_resumes_exactly(task, tuned, sorter, at_s
     resumed = seqlab.train(whole.manifest.data, resume=True, **options)
     assert_same_weights(resumed, whole)
     assert resumed.evaluate() == whole.evaluate()
+
+
+@needs_cuda
+@pytest.mark.parametrize("task", ["generate", "classify"])
+def test_it_is_tuned_on_a_gpu_and_opens_on_the_cpu(task, tuned, sorter):
+    like = {"generate": tuned, "classify": sorter}[task]
+    data, key = like.manifest.data, like.headline[0]
+    model = seqlab.train(data, task=task, init=like.plan.origin.name, steps=30, device="cuda")
+    assert model.evaluate()[key] == pytest.approx(like.evaluate()[key], rel=0.3)
+    on_cpu = seqlab.load(model.path, "cpu").evaluate(data)[key]
+    assert on_cpu == pytest.approx(model.evaluate(data)[key], rel=0.02)
 
 
 def test_a_run_can_start_from_such_a_run(tuned, sorter):

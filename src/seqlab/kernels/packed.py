@@ -22,19 +22,21 @@ def packed(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 def suits_int8(weight: Tensor) -> bool:
-    """Its kernel is fast only in bf16, and reads its rows in blocks."""
-    return weight.dtype == torch.bfloat16 and weight.size(1) % 16 == 0
+    """Its kernel reads each row in blocks."""
+    return weight.size(1) % 16 == 0
 
 
 def in_int8(weight: Tensor, bias: Tensor | None) -> Product:
-    """With each row rounded to 255 levels, which halves what is read."""
-    scales = (weight.abs().amax(1) / 127).clamp(min=1e-12)
+    """With each row rounded to 255 levels, so that less is read. The kernel is fast only for
+    an x in bf16, even on a CPU that has no instructions for that."""
+    scales = (weight.abs().amax(1) / 127).clamp(min=1e-12).bfloat16()
     parts = zip(weight.split(1024), scales[:, None].split(1024), strict=True)
     levels = torch.cat([(w.float() / s).round_().clamp_(-127, 127).char() for w, s in parts])
     levels, (rows, columns) = levels.contiguous(), weight.shape
 
     def product(x: Tensor) -> Tensor:
-        y = torch._weight_int8pack_mm(x.reshape(-1, columns).contiguous(), levels, scales)
+        flat = x.reshape(-1, columns).bfloat16().contiguous()
+        y = torch._weight_int8pack_mm(flat, levels, scales).to(x.dtype)
         return (y if bias is None else y + bias).view(*x.shape[:-1], rows)
 
     return product

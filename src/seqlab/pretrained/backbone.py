@@ -70,7 +70,9 @@ class Projection(nn.Module):
 class PretrainedBackbone(Backbone):
     bounded = True
 
-    def __init__(self, model: Any, shape: Shape, tuning: Tuning, may_prepare: bool = True) -> None:
+    def __init__(
+        self, model: Any, shape: Shape, tuning: Tuning, may_prepare: bool, may_round: bool
+    ) -> None:
         super().__init__(shape)
         self.model, layers = model.requires_grad_(False).eval(), layers_of(model)
         tuned = {*nn.ModuleList(layers[len(layers) - tuning.layers :]).modules()}
@@ -78,7 +80,7 @@ class PretrainedBackbone(Backbone):
             for name, child in parent.named_children():
                 if _is_projection(child):
                     rank = tuning.rank if child in tuned else None
-                    new = Projection(child, rank, may_prepare and packed.CAN_PACK, shape.causal)
+                    new = Projection(child, rank, may_prepare and packed.CAN_PACK, may_round)
                     setattr(parent, name, new)
         self.register_state_dict_post_hook(_drop_published)
         self.register_load_state_dict_post_hook(_excuse_published)

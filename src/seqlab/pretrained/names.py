@@ -30,8 +30,8 @@ def published_name(init: object) -> str | None:
     name = HUB_NAME.fullmatch(init) if isinstance(init, str) else None
     if name and name["revision"]:
         return name[0]
-    near = _near(path)
-    if name and not near and name["owner"].lower() != RUNS and not path.parent.exists():
+    near, name = _near(path), name if name and name["owner"].lower() != RUNS else None
+    if name and not near and not path.parent.exists():
         return name[0]
     hint = f"Did you mean {near}?" if near else "A model on the hub is named OWNER/MODEL."
     hint += f" If it is on the hub, give {init}@main." if name else ""

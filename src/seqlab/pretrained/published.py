@@ -155,8 +155,9 @@ class Published:
     def backbone(self, shape: Shape, tuning: Tuning | None = None) -> PretrainedBackbone:
         # The prepared matrices take up to one and a half times the memory of the plain ones.
         may_prepare = self.spare_memory > 2 * self.weight_bytes
+        may_round = shape.causal and not self.hardware.is_exact
         return PretrainedBackbone(
-            self.load(self.hardware.dtype), shape, tuning or Tuning(), may_prepare
+            self.load(self.hardware.dtype), shape, tuning or Tuning(), may_prepare, may_round
         )
 
     def load(self, dtype: torch.dtype | Literal["auto"]) -> Any:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from seqlab.plan import Tuning
 from seqlab.pretrained.published import Published
 from seqlab.training.cost import COST
@@ -18,14 +20,14 @@ MATRIX_TOKENS = 0.2  # for each parameter, from which adapters have too little r
 
 def reading_speed(published: Published) -> float:
     """Tokens a second, on hardware of speed 1."""
-    return COST.pretrained_parameter_tokens / _work(published, 0)
+    return _rate(published) / _work(published, 0)
 
 
 def training_speed(published: Published, tuning: Tuning | None = None) -> float:
     """The same, with the backward pass. By default, of adapters on every layer."""
     tuning = tuning or Tuning(published.sizes.layers, 1)
     passes = tuning.layers * (COST.adapter_passes if tuning.rank else COST.matrix_passes)
-    return COST.pretrained_parameter_tokens / (_work(published, passes) + _head(published))
+    return _rate(published) / (_work(published, passes) + _head(published))
 
 
 def choose(
@@ -56,6 +58,12 @@ def fits(published: Published, tuning: Tuning, step_tokens: float) -> bool:
     tuned = tuning.rank * sizes.sides or sizes.per_layer
     activations = ACTIVATIONS * published.hardware.dtype.itemsize * sizes.width * step_tokens
     return tuning.layers * (TUNED_BYTES * tuned + activations) < published.spare_memory / 2
+
+
+def _rate(published: Published) -> float:
+    hardware = published.hardware
+    is_slow = hardware.device.type == "cpu" and hardware.dtype == torch.float32
+    return COST.pretrained_parameter_tokens * (COST.pretrained_fp32_share if is_slow else 1)
 
 
 def _work(published: Published, further_passes: float) -> float:

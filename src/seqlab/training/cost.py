@@ -53,6 +53,8 @@ class CostModel:
     # Published models
     pretrained_parameter_tokens: float = 3e11
     """Parameters times tokens, in a forward pass."""
+    pretrained_fp32_share: float = 0.5
+    """Not a rate: on a CPU, so large a model loses twice what a small one does without bf16."""
     adapter_passes: float = 1.9
     matrix_passes: float = 2.6
     """Not rates: the forward passes' worth of work that tuning a layer adds."""

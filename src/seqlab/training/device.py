@@ -23,6 +23,8 @@ class Hardware:
     speed: float
     """A nominal rate of work, where two CPU cores with bf16 are 1. It sizes models. It is not
     measured, so that a plan never depends on the clock."""
+    is_exact: bool = False
+    """Whether fp32 was asked for, and is not merely the faster here."""
 
     @property
     def has_cuda_graphs(self) -> bool:
@@ -67,7 +69,8 @@ def choose_hardware(name: str | None = None, precision: str | None = None) -> Ha
     if name == "cuda" and "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
         return choose_hardware(f"cuda:{os.environ['LOCAL_RANK']}", precision)
     bf16 = precision == "bf16" if precision else _has_fast_bf16(device)
-    return Hardware(device, torch.bfloat16 if bf16 else torch.float32, _speed(device, bf16))
+    dtype = torch.bfloat16 if bf16 else torch.float32
+    return Hardware(device, dtype, _speed(device, bf16), is_exact=precision == "fp32")
 
 
 def has_mps() -> bool:
