@@ -10,9 +10,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from conftest import ROOT, as_csv, names, numerals, prose, reviews, sales
+from published import causal_folder, encoder_folder
 
 import seqlab
 from seqlab.cli.commands import app
+from seqlab.pretrained.names import EXAMPLES
 from seqlab.tasks import pipeline
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -24,12 +26,22 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+@pytest.fixture(scope="session")
+def tiny_published(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("published")
+    causal, encoder = causal_folder(folder / "causal"), encoder_folder(folder / "encoder")
+    return {name: causal if kind == "causal" else encoder for kind, name in EXAMPLES.items()}
+
+
 @pytest.fixture
-def workplace(write, monkeypatch):
-    """The files that the examples name. A file takes the place of a named data set."""
+def workplace(write, monkeypatch, tiny_published):
+    """The files that the examples name. A file takes the place of a named data set, and a folder
+    that of a model on the hub."""
+    for name, folder in tiny_published.items():
+        shutil.copytree(folder, name)
     for name in ("book.txt", "other.txt", "letters.txt", "shakespeare", "ptb", "ptb:test"):
         write(name, prose(100, seed=len(name)))
-    for name in ("reviews.csv", "new.csv", "test.csv"):
+    for name in ("reviews.csv", "new.csv", "test.csv", "评论.csv"):
         write(name, as_csv(reviews(100)))
     for stem in ("train", "test"):
         for ending, side in zip(("en", "de"), zip(*numerals(60), strict=True), strict=True):
