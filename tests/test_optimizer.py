@@ -133,7 +133,7 @@ def test_mixup_neither_invents_unknown_values_nor_spreads_them_to_unmixed_rows()
 @pytest.mark.parametrize(
     ("task", "switched_off"),
     [
-        ("generate", "seqlab.training.optimizer.Muon._normalize_rows"),
+        ("generate", "seqlab.training.optimizer.Muon._row_scales"),
         ("generate", "seqlab.training.optimizer.SubwordSharing.step"),
         ("forecast", "seqlab.tasks.forecast.objective.mixup"),
     ],
@@ -145,5 +145,5 @@ def test_the_default_recipes_use_them(book, monkeypatch, task, switched_off):
         return nn.utils.parameters_to_vector(model.module.parameters())
 
     usual = weights()
-    monkeypatch.setattr(switched_off, lambda *arguments: arguments[0])
+    monkeypatch.setattr(switched_off, lambda first, *_: first if task == "forecast" else 1.0)
     assert not torch.equal(weights(), usual)

@@ -28,6 +28,8 @@ class Shape:
     """Whether a recurrent decoder attends to that output, or has only its summary."""
     zero_init: bool = False
     """Start residual branches at zero, so that each block begins as the identity."""
+    members: int = 1
+    """How many networks share the width, as a packed ensemble."""
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -103,6 +105,9 @@ class Plan:
     """The length of the run. Under a time budget, the point past which nothing is gained."""
     tied: float = 0.0
     """How much of each token's embedding is added to its row of the output layer."""
+    temperature: float = 1.0
+    """What a generator's logits are divided by, except in training: one that has been through its
+    text many times is too sure of itself."""
     bpe_dropout: float = 0.0
     """Probability that a token is shown in training as the two that it was merged from."""
     token_dropout: float = 0.0

@@ -7,6 +7,7 @@ every matrix that writes to a normalised vector is centred.
 import torch
 from torch import Tensor
 
+from seqlab.models.ensemble import matrix
 from seqlab.models.hybrid import ShortConv
 from seqlab.tasks.generate.network import LanguageModel
 
@@ -33,21 +34,21 @@ def weights(network: LanguageModel) -> dict[str, Tensor]:
         layer = {
             "operator_norm": ones,
             "ffn_norm": ones,
-            "feed_forward.w1": mlp.gate.weight,
-            "feed_forward.w3": mlp.up.weight,
-            "feed_forward.w2": _centred(mlp.out.weight, 0),
+            "feed_forward.w1": matrix(mlp.gate),
+            "feed_forward.w3": matrix(mlp.up),
+            "feed_forward.w2": _centred(matrix(mlp.out), 0),
         }
         if isinstance(mixer, ShortConv):
-            layer["conv.in_proj"] = mixer.project.weight
+            layer["conv.in_proj"] = matrix(mixer.project)
             layer["conv.conv"] = mixer.kernel[:, None]
-            layer["conv.out_proj"] = _centred(mixer.out.weight, 0)
+            layer["conv.out_proj"] = _centred(matrix(mixer.out), 0)
         else:
-            q, k, v = mixer.qkv.weight.unflatten(0, (3, shape.heads, -1))
+            q, k, v = matrix(mixer.qkv).unflatten(0, (3, shape.heads, -1))
             layer["self_attn.q_proj"] = _centred(q, 1).flatten(0, 1)
             layer["self_attn.k_proj"] = _centred(k, 1).flatten(0, 1)
             layer["self_attn.v_proj"] = v.flatten(0, 1)
             layer["self_attn.q_layernorm"] = layer["self_attn.k_layernorm"] = head_ones
-            layer["self_attn.out_proj"] = _centred(mixer.out.weight, 0)
+            layer["self_attn.out_proj"] = _centred(matrix(mixer.out), 0)
         named |= {f"model.layers.{i}.{name}": weight for name, weight in layer.items()}
     return {
         f"{name}.weight": weight.detach().contiguous().clone() for name, weight in named.items()

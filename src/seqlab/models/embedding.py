@@ -1,5 +1,6 @@
 """The two ends of a text model: tokens to vectors, and vectors to the logits of a token."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -8,16 +9,18 @@ from seqlab.kernels.dropout import Dropout
 
 
 class Embedding(nn.Embedding):
-    """A vector for each token. In training, a share of the tokens can be zeroed."""
+    """A vector for each token. In training, a share of the tokens can be zeroed, which are
+    others for each member of an ensemble."""
 
-    def __init__(self, vocabulary: int, width: int, dropout: float = 0.0) -> None:
+    def __init__(self, vocabulary: int, width: int, dropout: float = 0.0, members: int = 1) -> None:
         super().__init__(vocabulary, width)
-        self.token_dropout = Dropout(dropout)
+        self.token_dropout, self.members = Dropout(dropout), members
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = working_precision(F.embedding(tokens.clamp(min=0), self.weight))
         if self.training and self.token_dropout.p:
-            x = x * (self.token_dropout(x.new_ones(*tokens.shape, 1)) > 0)
+            kept = self.token_dropout(x.new_ones(*tokens.shape, self.members, 1)) > 0
+            x = (x.unflatten(-1, (self.members, -1)) * kept).flatten(-2)
         return x
 
 
@@ -25,17 +28,26 @@ class TokenHead(nn.Linear):
     """Scores each token. `tied` times a token's embedding is added to its row, so that a rare
     word's input and output can learn from each other (after Press and Wolf 2017)."""
 
-    def __init__(self, width: int, vocabulary: int, bias: bool = True, tied: float = 0.0) -> None:
+    def __init__(
+        self, width: int, vocabulary: int, bias: bool = True, tied: float = 0.0, members: int = 1
+    ) -> None:
         super().__init__(width, vocabulary, bias)
-        self.tied = tied
+        self.tied, self.members = tied, members
 
     def forward(self, x: Tensor, embedding: Embedding) -> Tensor:  # type: ignore[override]
+        """Of an ensemble, the sum of its members' logits."""
         return F.linear(x, self._matrix(embedding), self.bias)
 
     def loss(
         self, x: Tensor, embedding: Embedding, targets: Tensor, smoothing: float = 0.0
     ) -> Tensor:
-        return linear_cross_entropy(x, self._matrix(embedding), self.bias, targets, smoothing)
+        """Each member has its own, or they would learn to lean on each other as one network."""
+        matrix = self._matrix(embedding)
+        if self.members == 1:
+            return linear_cross_entropy(x, matrix, self.bias, targets, smoothing)
+        shares = zip(x.chunk(self.members, -1), matrix.chunk(self.members, -1), strict=True)
+        losses = [linear_cross_entropy(*share, self.bias, targets, smoothing) for share in shares]
+        return torch.stack(losses).mean()
 
     def _matrix(self, embedding: Embedding) -> Tensor:
         return self.weight.add(embedding.weight, alpha=self.tied) if self.tied else self.weight

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from seqlab.kernels.convolution import depthwise_conv
 from seqlab.models.base import Capabilities, State
+from seqlab.models.ensemble import pack
 from seqlab.models.gpt import Block, MultiHeadAttention, Stack, split_heads
 from seqlab.models.padding import pad_for_convolution
 from seqlab.models.positions import Rotary
@@ -84,3 +85,5 @@ class Hybrid(Stack):
         )
         blocks = [Block(shape, mixer, SwiGLU(shape), norm) for mixer in mixers]
         super().__init__(shape, blocks, norm=norm(shape.width))
+        if shape.members > 1:
+            pack(self, shape.members, parts={"project": 3, "qkv": 3})

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from seqlab.models.base import Backbone
+from seqlab.models.ensemble import PackedLinear
 from seqlab.plan import Optimization
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan's polynomial, as steep as possible at zero
@@ -45,7 +46,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 class Muon:
-    """Updates matrices of one shape, as one stack."""
+    """Updates matrices of one shape, as one stack. An ensemble's are each several."""
 
     def __init__(
         self, matrices: Mapping[str, Tensor], settings: Optimization, dtype: torch.dtype
@@ -53,7 +54,7 @@ class Muon:
         self.matrices, self.settings, self.dtype = list(matrices.values()), settings, dtype
         first = self.matrices[0]
         self.momentum = first.new_zeros(len(matrices), *first.shape)
-        self.row_sq = first.new_zeros(len(matrices), len(first), 1)
+        self.row_sq = first.new_zeros(len(matrices), *first.shape[:-1], 1)
         self.state = {f"{name}.momentum": self.momentum[i] for i, name in enumerate(matrices)}
         if settings.normuon:
             self.state |= {f"{name}.row_sq": self.row_sq[i] for i, name in enumerate(matrices)}
@@ -62,20 +63,20 @@ class Muon:
         grads = torch.stack([_grad(matrix) for matrix in self.matrices])
         self.momentum.lerp_(grads, 1 - self.settings.momentum)
         nesterov = grads.lerp_(self.momentum, self.settings.momentum)
-        updates = orthogonalize(nesterov.to(self.dtype)).to(grads.dtype)
-        if self.settings.normuon:
-            self._normalize_rows(updates)
-        lr, (rows, columns) = lr_multiplier * self.settings.lr, grads.shape[1:]
-        for matrix, update in zip(self.matrices, updates, strict=True):
-            matrix.mul_(1 - lr * self.settings.weight_decay)
-            matrix.sub_(update, alpha=lr * max(1, rows / columns) ** 0.5)
+        updates = grads.copy_(orthogonalize(nesterov.to(self.dtype).flatten(0, -3)).view_as(grads))
+        lr, (rows, columns) = lr_multiplier * self.settings.lr, grads.shape[-2:]
+        scale = lr * max(1, rows / columns) ** 0.5
+        updates *= scale * self._row_scales(updates) if self.settings.normuon else scale
+        torch._foreach_mul_(self.matrices, 1 - lr * self.settings.weight_decay)
+        torch._foreach_sub_(self.matrices, updates.unbind())
 
-    def _normalize_rows(self, updates: Tensor) -> None:
-        """Divide each row by its recent norm, keeping the matrix's (NorMuon: Li et al. 2025)."""
-        squares = torch.linalg.vector_norm(updates, dim=2, keepdim=True).square()
+    def _row_scales(self, updates: Tensor) -> Tensor:
+        """One over each row's recent norm, keeping the matrix's (NorMuon: Li et al. 2025)."""
+        squares = torch.linalg.vector_norm(updates, dim=-1, keepdim=True).square()
         factors = 1 / (self.row_sq.lerp_(squares, ROW_SQ_WEIGHT) + 1e-12)
-        factors *= squares.sum(1, keepdim=True) / ((squares * factors).sum(1, keepdim=True) + 1e-12)
-        updates *= factors.sqrt()
+        total, scaled = (part.sum(-2, keepdim=True) for part in (squares, squares * factors))
+        factors *= total / (scaled + 1e-12)
+        return factors.sqrt()
 
 
 class AdamW:
@@ -135,13 +136,13 @@ class Optimizer:
     ) -> None:
         self.network, self.settings = network, settings
         embeddings = set(_within(network, nn.Embedding))
-        in_backbone = set(_within(network, Backbone))
+        in_backbone, packed = (set(_within(network, kind)) for kind in (Backbone, PackedLinear))
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         by_lr: dict[float, dict[str, Tensor]] = defaultdict(dict)
         for name, p in network.named_parameters():
             if not p.requires_grad:
                 continue
-            is_matrix = p.ndim == 2 and min(p.shape) >= MIN_MATRIX_SIDE
+            is_matrix = (p.ndim == 2 and min(p.shape) >= MIN_MATRIX_SIDE) or p in packed
             if p in embeddings:
                 by_lr[settings.embedding_lr][name] = p
             elif settings.muon and is_matrix and p in in_backbone:

@@ -25,11 +25,15 @@ class LanguageModel(nn.Module):
         is_table = capabilities.family == "table"
         self.vocabulary = vocabulary
         self.subset = Subset(plan.only_tokens, vocabulary) if plan.only_tokens else None
-        self.embedding = Embedding(rows, rows if is_table else shape.width, plan.token_dropout)
+        self.logit_scale = 1 / (shape.members * plan.temperature)
+        width = rows if is_table else shape.width
+        self.embedding = Embedding(rows, width, plan.token_dropout, shape.members)
         self.backbone = models.build(shape)
         self.head = None
         if not is_table:
-            self.head = TokenHead(self.backbone.out_width, rows, capabilities.head_bias, plan.tied)
+            self.head = TokenHead(
+                self.backbone.out_width, rows, capabilities.head_bias, plan.tied, shape.members
+            )
         if shape.zero_init:
             nn.init.zeros_((self.head or self.embedding).weight)
             shrink_embeddings(self)
@@ -47,6 +51,8 @@ class LanguageModel(nn.Module):
         return self.backbone(self.embedding(self._rows(tokens)), state)
 
     def logits(self, x: Tensor) -> Tensor:
+        if self.logit_scale != 1:
+            x = x * self.logit_scale
         if self.head is not None:
             x = self.head(x, self.embedding)
         return x if self.subset is None else self.subset.widen(x)
