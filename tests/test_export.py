@@ -36,10 +36,13 @@ def generators(tmp_path_factory, namer):
             out = folder / f"{language}-{kind}"
             model = seqlab.train(folder / language, steps=150, out=out, **options)
             trained[out.name] = model, prompt
+    options = TINY | {"members": 3, "heads": 2, "context": 48, "batch": 4, "lines": False}
+    model = seqlab.train(folder / "english", steps=300, out=folder / "ensemble", **options)
+    trained["ensemble"] = model, texts["english"][1]
     return trained
 
 
-GENERATORS = ["english-bpe", "english-char", "chinese-bpe", "chinese-char", "names"]
+GENERATORS = ["english-bpe", "english-char", "chinese-bpe", "chinese-char", "names", "ensemble"]
 
 
 @pytest.mark.parametrize("name", GENERATORS)

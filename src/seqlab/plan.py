@@ -105,11 +105,12 @@ class Plan:
     """The length of the run. Under a time budget, the point past which nothing is gained."""
     tied: float = 0.0
     """How much of each token's embedding is added to its row of the output layer."""
-    temperature: float = 1.0
-    """What a generator's logits are divided by, except in training: one that has been through its
-    text many times is too sure of itself."""
+    calibrated: bool = False
+    """Whether a generator's temperature is fitted to the held-out text."""
     bpe_dropout: float = 0.0
     """Probability that a token is shown in training as the two that it was merged from."""
+    bpe_dropout_fades: bool = False
+    """Whether that stops before the end, so that the model stops expecting such tokens."""
     token_dropout: float = 0.0
     """Probability that an input token's embedding is zeroed in training."""
     mixup: float = 0.0

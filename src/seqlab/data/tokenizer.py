@@ -201,7 +201,7 @@ class Decoder:
 
     def push(self, token: int) -> str:
         text = self.utf8.decode(self.pieces[token])
-        if self.skips_space:
+        if self.skips_space and text:
             text, self.skips_space = text.removeprefix(" "), False
         if not self.spaced:
             return text

@@ -62,6 +62,8 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
     """Whether a batch's loss can be huge in a sound run."""
     checks = CHECKS
     """How many times to validate."""
+    progress = 0.0
+    """The share of the run, or of its present stage, that is over."""
     test: Any
     """The split for the verdict to score: as much of the held-out data as there is time for."""
     test_share = 1.0
@@ -78,7 +80,7 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
 
     @abstractmethod
     def batch(self, step: int) -> Batch:
-        """It must depend only on the step and the seed, which has already been given to torch."""
+        """It must depend only on the step, `progress` and the seed, which torch has been given."""
 
     loss: Callable[..., Tensor]
     """The mean loss of some rows of a batch's tensors."""

@@ -83,7 +83,8 @@ def check_model(task: AnyTask, name: str | None) -> None:
 
 def _refuse_sizes(task: AnyTask, given: Given) -> None:
     usual = {"model": task.own_models, "recipe": ("tuned",)}
-    for name in ("model", "recipe", "width", "layers", "heads", "dropout", "tokenizer", "vocab"):
+    sizes = "width", "layers", "heads", "dropout", "tokenizer", "vocab", "members"
+    for name in ("model", "recipe", *sizes):
         if name in given and str(given[name]).lower() not in usual.get(name, ()):
             raise SeqlabError(f"A published model has its own {flag(name)}. Leave it out.")
 

@@ -20,6 +20,7 @@ def plan_from(base: Plan, plan: Plan, context_is_given: bool) -> Plan:
         plan,
         shape=replace(base.shape, context=context, dropout=shape.dropout),
         tied=base.tied,
+        calibrated=base.calibrated,
         decoder_layers=base.decoder_layers,
         only_tokens=base.only_tokens,
     )

@@ -169,9 +169,10 @@ class Model(ABC, Generic[MetaT, SplitT]):
 
     def describe(self) -> str:
         plan, shape = self.plan, self.plan.shape
+        shared = f" shared by an ensemble of {shape.members}" * (shape.members > 1)
         return (
             f"Model: {shape.model}, {parameters(self.module):,} parameters; "
-            f"layers {shape.layers}, width {shape.width}, context {shape.context}, "
+            f"layers {shape.layers}, width {shape.width}{shared}, context {shape.context}, "
             f"batch {plan.batch}, dropout {shape.dropout:g}, "
             f"weight decay {plan.optimization.weight_decay:g}; on {self.hardware}."
         )

@@ -181,7 +181,7 @@ def _conclude(
     if objective.test_share < 1:
         found.scores["subsample"] = objective.test_share
     verdict = task.verdict(objective, found, history)
-    text = "\n".join([*notes, *history.notes(), *verdict.lines])
+    text = "\n".join([*notes, *history.notes(objective.plan.shape.members == 1), *verdict.lines])
     results = {"held_out": found.scores, **verdict.results, "verdict": text, "seconds": clock()}
     results |= {"parameters": parameters(model.module), "history": asdict(history)}
     run.write_json(RESULTS, results)

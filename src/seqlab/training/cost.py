@@ -31,6 +31,9 @@ class CostModel:
     lm_scored_parameter_tokens: float = 1.5e11
     lm_elementwise_parameters: float = 1200
     """Not a rate: the parameters' worth of other work, for each channel of each layer."""
+    ensemble_overhead: float = 2.0
+    """Not a rate: what a member's token costs, against that of the same network alone.
+    It was timed in fp32."""
     lm_characters: float = 130_000
     """In training, before the size is known."""
     sampled_characters: float = 1000

@@ -54,10 +54,10 @@ class History:
         """False for NaN, and for a loss far worse than before any training."""
         return loss < (4 * self.checks[0]["held_out"] + 10 if self.checks else math.inf)
 
-    def notes(self) -> list[str]:
+    def notes(self, may_train_longer: bool = True) -> list[str]:
         """Lines for the verdict, if training stopped early or earlier weights were kept."""
         lines, last = [], self.step if self.refit_step is None else self.refit_step
-        if self.ending == "converged" and self.was_falling():
+        if self.ending == "converged" and may_train_longer and self.was_falling():
             lines.append(
                 f"Stopped at step {last:,}, the most that this much data is given. The held-out "
                 "loss was still falling, so more --steps may do better."

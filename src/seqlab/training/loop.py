@@ -38,6 +38,7 @@ class Trainable(Steppable, Protocol):
     has_outliers: bool
     """Whether a batch's loss can be huge in a sound run."""
     checks: int
+    progress: float
 
     def val_loss(self) -> float:
         """A quick held-out loss."""
@@ -121,7 +122,7 @@ class Trainer:
                     return
                 self._save()
                 budget.reserve(self._time_to_finish())
-            taken = history.step - budget.first_step
+            taken, self.task.progress = history.step - budget.first_step, done
             self._step(lr_multiplier(taken, done, self.task.plan.optimization))
             self._periodic(reporter)
         if validates:

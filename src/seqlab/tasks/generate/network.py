@@ -18,6 +18,9 @@ UNSEEN = 1e-7  # the chance given to each token that the network has no weights 
 class LanguageModel(nn.Module):
     """Maps tokens (batch, time) to the logits of each next token (batch, time, vocabulary)."""
 
+    temperature: Tensor
+    """What the logits are divided by, except in training."""
+
     def __init__(self, plan: Plan, vocabulary: int) -> None:
         super().__init__()
         shape, rows = plan.shape, len(plan.only_tokens) or vocabulary
@@ -25,7 +28,8 @@ class LanguageModel(nn.Module):
         is_table = capabilities.family == "table"
         self.vocabulary = vocabulary
         self.subset = Subset(plan.only_tokens, vocabulary) if plan.only_tokens else None
-        self.logit_scale = 1 / (shape.members * plan.temperature)
+        self.members, self.is_scaled = shape.members, plan.calibrated or shape.members > 1
+        self.register_buffer("temperature", torch.ones(1), persistent=plan.calibrated)
         width = rows if is_table else shape.width
         self.embedding = Embedding(rows, width, plan.token_dropout, shape.members)
         self.backbone = models.build(shape)
@@ -51,8 +55,8 @@ class LanguageModel(nn.Module):
         return self.backbone(self.embedding(self._rows(tokens)), state)
 
     def logits(self, x: Tensor) -> Tensor:
-        if self.logit_scale != 1:
-            x = x * self.logit_scale
+        if self.is_scaled:
+            x = x / (self.members * self.temperature)
         if self.head is not None:
             x = self.head(x, self.embedding)
         return x if self.subset is None else self.subset.widen(x)

@@ -14,6 +14,7 @@ from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
 from seqlab.tasks.base import Objective, Prepared, token_shares
 from seqlab.tasks.generate import batches
+from seqlab.tasks.generate.calibration import calibrate
 from seqlab.tasks.generate.corpus import Corpus, characters, subsample
 from seqlab.tasks.generate.metrics import TextSplit
 from seqlab.tasks.generate.model import Generator
@@ -28,6 +29,7 @@ from seqlab.training.step import Batch
 
 MIN_TEST_CHARACTERS = 8000
 MIN_PROBE_TOKENS, MAX_PROBE_TOKENS = 2000, 60_000
+FADING = 0.5, 0.8  # the part of the run over which BPE dropout fades
 OVERHEAD_PARAMETERS = 200_000  # what scoring a token costs besides its matrix products
 
 
@@ -99,6 +101,8 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         if self.items:
             span = min(context, int(rounded(padded_for_bpe_dropout(span - 1, p)))) + 1
         room = span if self.items else 2 * span  # prose can simply end a little sooner
+        if self.plan.bpe_dropout_fades:
+            p *= float(np.interp(self.progress, FADING, (1, 0)))
         tokens = self.batcher.batch(rows, room, p)[:, :span].contiguous()
         return Batch((tokens,), token_shares(tokens[:, 1:]))
 
@@ -106,6 +110,9 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         return self.model.module.loss(tokens)
 
     def val_loss(self) -> float:
+        """Weights are judged, and kept, with the temperature that suits them."""
+        if self.plan.calibrated:
+            calibrate(self.model.module, self.probe)
         return self._mean_loss(self.probe)
 
     def train_loss(self) -> float:

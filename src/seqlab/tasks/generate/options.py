@@ -18,9 +18,14 @@ class GenerateOptions(TextOptions):
     label: tuple[str, ...] = option(
         (), "a column of categories to learn the style of, or `file` if each file is one."
     )
+    members: int | None = option(
+        None,
+        "networks in the ensemble, each of --width. Default: what a small text's --time allows.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._require_counts("members")
         if self.lines and self.records:
             raise SeqlabError("Give only one of --lines and --records.")
         if len(self.label) > 1:

@@ -20,6 +20,7 @@ from seqlab.tasks.generate.layout import item_hash
 from seqlab.tasks.generate.meta import LargeText, Meta
 from seqlab.tasks.generate.metrics import Scorer
 from seqlab.tasks.generate.model import Generator
+from seqlab.tasks.generate.novelty import with_novelties
 from seqlab.tasks.generate.objective import EncodedCorpus, NextTokenObjective
 from seqlab.tasks.generate.options import GenerateOptions
 from seqlab.tasks.generate.windows import encode
@@ -39,7 +40,7 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
     needs_data = False  # there is always Python's own reference
 
     def fixed_by(self, base: Generator) -> dict[str, object]:
-        return {"tokenizer": base.tokenizer.kind, "vocab": None}
+        return {"tokenizer": base.tokenizer.kind, "vocab": None, "members": base.plan.shape.members}
 
     def read(
         self, inputs: Inputs, setup: Setup[GenerateOptions], ctx: ReadContext, meta: Meta | None
@@ -58,6 +59,8 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
             subsample(data.train, data.layout, SAMPLED_CHARACTERS) if data.large else data.train
         )
         texts = encode(sample, tokenizer, start, items)
+        if tokenizer.kind == "char" and setup.settings.recipe == "tuned" and not setup.published:
+            texts = with_novelties(texts, tokenizer)
         return EncodedCorpus(
             data=data,
             tokenizer=tokenizer,
@@ -82,9 +85,11 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
         lengths = None if corpus.layout == "prose" else prepared.texts.lengths
         plan = recipe.plan(setup, len(tokens), lengths, prepared.tokenizer, prepared.work)
         plan = setup.override(plan, lambda plan: prepared.spans(plan, settings.seed).steps)
+        plan = plan if setup.base else recipe.packed(plan)
         shape, family = plan.shape, models.find(plan.shape.model).capabilities.family
         if settings.compile is None and corpus.layout == "prose" and family != "recurrent":
-            per_token = recipe.work_per_token(shape.width, shape.layers, prepared.tokenizer.size)
+            width, size = shape.width // shape.members, prepared.tokenizer.size
+            per_token = shape.members * recipe.work_per_token(width, shape.layers, size)
             work = plan.steps * plan.batch * shape.context * per_token
             plan = replace(plan, compile=setup.repays_compiling(work))
         if plan.only_tokens or (settings.recipe == "classic" and not setup.base):
@@ -103,10 +108,11 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
         corpus, samples = objective.prepared.data, objective.samples_to_check()
         parts, where = corpus.searched(objective.setup.allowance * COST.searched_characters)
         copied = verdict.copied_share(samples, corpus.layout, parts)
+        epochs, members = history.step / objective.spans.steps, objective.plan.shape.members
         lines = [
             *verdict.against_baseline(found.scores),
             *corpus.notes,
-            verdict.advice(history, objective.train_loss(), history.step / objective.spans.steps),
+            verdict.advice(history, objective.train_loss(), epochs, members),
             verdict.copying(copied, samples, corpus.layout, where),
         ]
         if not objective.plan.origin:

@@ -39,11 +39,15 @@ def against_baseline(scores: Scores) -> list[str]:
     return lines
 
 
-def advice(history: History, train_loss: float, epochs: float) -> str:
+def advice(history: History, train_loss: float, epochs: float, members: int = 1) -> str:
     """Whether time or data is the limit, from the held-out curve and its gap to training."""
     gap = 1 - train_loss / max(history.best_loss, 1e-9)
     evidence = f"after {epochs:.2g} passes" if epochs < 10 else f"after {epochs:.0f} passes"
     evidence += f", the loss on training text is {abs(gap):.0%} {'lower' if gap > 0 else 'higher'}"
+    if members > 1 and history.ending != "budget":
+        return f"More data would help, and more time would not: {evidence}."
+    if members > 1 and gap > SMALL_GAP:
+        return f"More time would help a little, and more data would help more: {evidence}."
     if not history.was_falling() and gap < SMALL_GAP:
         return f"The held-out loss has levelled off, so more time would not help: {evidence}."
     if not history.was_falling() or gap > LARGE_GAP:

@@ -1,11 +1,13 @@
 """Encoded text, cut into windows for training and scoring."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from seqlab.data.batches import PAD_ID, Rows, by_length, fitted, rounded
 from seqlab.data.tokenizer import Tokenizer
@@ -60,6 +62,14 @@ class Windows:
         # Filled in place: small arrays left among the logits would keep their memory from reuse.
         size = int((self.rows.lengths - 1 - self.warm_up).sum())
         nats, all_targets, done = np.empty(size), np.empty(size, np.int64), 0
+        for logits, truth in self.logits(network):
+            losses = F.cross_entropy(logits, truth, reduction="none")
+            span = slice(done, done := done + len(truth))
+            nats[span], all_targets[span] = losses.cpu().numpy(), truth.cpu().numpy()
+        return nats, all_targets
+
+    def logits(self, network: LanguageModel) -> Iterator[tuple[Tensor, Tensor]]:
+        """Those of a few hundred targets at a time, with the targets."""
         device, longest = network.device, self.rows.lengths.max()
         for batch in by_length(self.rows.lengths - 1, TOKENS_AT_ONCE):
             tokens = self.rows[batch].padded()
@@ -72,7 +82,4 @@ class Windows:
             for part, truth in zip(x.split(512), wanted.split(512), strict=True):
                 # Rounding the rows up keeps the shapes few.
                 logits = network.logits(F.pad(part, (0, 0, 0, -len(part) % 64)))[: len(part)]
-                losses = F.cross_entropy(logits.float(), truth.to(device), reduction="none")
-                span = slice(done, done := done + len(part))
-                nats[span], all_targets[span] = losses.cpu().numpy(), truth.numpy()
-        return nats, all_targets
+                yield logits.float(), truth.to(device)
