@@ -7,7 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from harness import SCRATCH, main, report, scored, timed, trained
+from harness import SCRATCH, main, report, saved, scored, timed, trained
+
+from seqlab.data.datasets import python_reference
 
 BUDGETS = (5, 10, 20, 40)
 
@@ -17,6 +19,16 @@ def doubling(name: str, key: str, seeds: range, *flags: object) -> None:
         runs = (trained(name, "--time", seconds, "--seed", seed, *flags) for seed in seeds)
         whole = (scored(run, name if name == "etth1" else f"{name}:val") for run in runs)
         report(f"{name}, {seconds} s", whole, key)
+
+
+def small_text(seeds: range) -> None:
+    """Where the time goes into more members."""
+    path = saved("small.txt", python_reference()[50_000:90_000])
+    for seconds in (*BUDGETS, 80):
+        runs = (trained(path, "--no-lines", "--time", seconds, "--seed", seed) for seed in seeds)
+        report(
+            f"40 KB, {seconds} s", (scored(run, "--window", 10**5) for run in runs), "nats_per_char"
+        )
 
 
 def classify(seeds: range) -> None:
@@ -67,4 +79,4 @@ def library(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(classify, translate, forecast, crowded, library)
+    main(small_text, classify, translate, forecast, crowded, library)

@@ -55,10 +55,10 @@ class LanguageModel(nn.Module):
         return self.backbone(self.embedding(self._rows(tokens)), state)
 
     def logits(self, x: Tensor) -> Tensor:
-        if self.is_scaled:
-            x = x / (self.members * self.temperature)
         if self.head is not None:
             x = self.head(x, self.embedding)
+        if self.is_scaled:
+            x = x / (self.members * self.temperature)
         return x if self.subset is None else self.subset.widen(x)
 
     def loss(self, tokens: Tensor) -> Tensor:
