@@ -9,8 +9,8 @@ from seqlab.kernels.dropout import Dropout
 
 
 class Embedding(nn.Embedding):
-    """A vector for each token. In training, a share of the tokens can be zeroed, which are
-    others for each member of an ensemble."""
+    """A vector for each token. In training, a share of the tokens can be zeroed: a different
+    share for each member of an ensemble."""
 
     def __init__(self, vocabulary: int, width: int, dropout: float = 0.0, members: int = 1) -> None:
         super().__init__(vocabulary, width)

@@ -6,7 +6,6 @@ of names, and those for words on the Penn Treebank.
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -59,25 +58,6 @@ TABLE = Optimization(muon=False, lr=0.2, embedding_lr=0.2, betas=(0.9, 0.999), w
 GATED_RNN, PLAIN_RNN = Optimization(lr=0.03, other_lr=0.012), Optimization(lr=0.008, other_lr=0.008)
 
 
-class Regime(NamedTuple):
-    """How an ensemble's members are trained. Averaging does some of dropout's job."""
-
-    epochs: int
-    decay_epochs: float
-    lr_scale: float = 0.8
-    dropout: float = 0.0
-    token_dropout: float = 0.0
-
-
-# Ensembles, for a text that one network would overfit within the budget. Fitted on 25 to 75 KB each
-# of WikiText-2, German captions, Python and a Chinese novel, and on three lists of names.
-WORDED = Regime(epochs=28, decay_epochs=5.3, token_dropout=0.05)
-SPELT = Regime(epochs=12, decay_epochs=3.15, lr_scale=1.0, dropout=0.1)
-LOGOGRAPHIC = Regime(epochs=8, decay_epochs=2.0)
-MEMBER_SHARE = 1 / 4  # of the parameters that one network would have
-MAX_MEMBERS, MIN_ENSEMBLE_STEPS, MAX_ENSEMBLE_TOKENS = 12, 100, 150_000
-
-
 def train_tokenizer(corpus: Corpus, setup: Setup[GenerateOptions], work: float) -> Tokenizer:
     """BPE with a vocabulary that the text and budget can fill, unless characters are better."""
     total, options = characters(corpus.train), setup.options
@@ -115,8 +95,6 @@ def plan(
             f"A bigram table of {tokenizer.size:,} tokens is too large. "
             f"Give --vocab {MAX_TABLE} or less."
         )
-    if (setup.options.members or 1) > 1 and (model != "hybrid" or settings.recipe == "classic"):
-        raise SeqlabError("--members is for --model hybrid, with the tuned recipe. Leave it out.")
     if settings.recipe == "classic":
         return classic_plan(model, tokens)
 
@@ -143,7 +121,7 @@ def plan(
         risk = WORD_RISK_SCALE * pace.overfit_risk(*WORD_OVERFIT_EPOCHS)
     is_long = 0.0 if by_word or lengths is not None else np.interp(tokens, LONG_TEXT_TOKENS, (0, 1))
     dropout_share = 1 - 0.5 * float(is_long) * risk
-    optimization = _learning_rates(capabilities, width, pace.lr_scale(MAX_LR_SCALE))
+    optimization = learning_rates(capabilities, width, pace.lr_scale(MAX_LR_SCALE))
     if not is_table:
         memory = WORD_DECAY_EPOCHS if by_word else DECAY_EPOCHS * dropout_share
         optimization = replace(
@@ -154,7 +132,7 @@ def plan(
         )
     can_tie = by_word and capabilities.family not in ("table", "recurrent")
     can_split = tokenizer.kind == "bpe" and not is_table
-    single = Plan(
+    return Plan(
         shape=replace(shape, context=context, dropout=round(DROPOUT * risk * dropout_share, 2)),
         optimization=optimization,
         batch=batch,
@@ -162,65 +140,9 @@ def plan(
         tied=WORD_TYING if can_tie else 0,
         bpe_dropout=round(BPE_DROPOUT * risk, 3) if can_split else 0,
         bpe_dropout_fades=can_split,
-        calibrated=risk > 0,
+        calibrated=risk > 0 and not by_word,
         token_dropout=round(TOKEN_DROPOUT * risk, 3) if lengths is None else 0,
     )
-    regime, members = _regime(tokenizer, lengths is not None), setup.options.members
-    is_free = not (setup.base or settings.width or settings.layers or settings.heads or by_word)
-    is_data_bound = affordable >= regime.epochs and tokens <= MAX_ENSEMBLE_TOKENS
-    if not members and not (model == "hybrid" and settings.seconds and is_free and is_data_bound):
-        return single
-    return _ensemble(single, setup, regime, tokens, steps_per_epoch, tokenizer.size, work)
-
-
-def _regime(tokenizer: Tokenizer, items: bool) -> Regime:
-    if tokenizer.kind == "char" and not tokenizer.is_alphabet:
-        return LOGOGRAPHIC
-    return SPELT if items and tokenizer.is_alphabet else WORDED
-
-
-def _ensemble(
-    single: Plan,
-    setup: Setup[GenerateOptions],
-    regime: Regime,
-    tokens: int,
-    steps_per_epoch: float,
-    vocabulary: int,
-    work: float,
-) -> Plan:
-    """As many small networks as there is time to train; or `single`, if that is not even two. Its
-    sizes are each member's, until it is `packed`."""
-    settings, members = setup.settings, setup.options.members
-    usual_width, layers = _size(MEMBER_SHARE * PARAMETERS_BY_TOKENS(tokens))
-    width = (settings.width or usual_width) // (members if members and setup.base else 1)
-    per_token = work_per_token(width, settings.layers or layers, vocabulary)
-    epochs = work / (COST.ensemble_overhead * tokens * per_token)  # of all the members together
-    members = members or min(MAX_MEMBERS, round(epochs / regime.epochs))
-    if members < 2:
-        return single
-    pace = Pace.expected(settings, steps_per_epoch, min(regime.epochs, epochs / members))
-    rates = _learning_rates(Capabilities(), width, regime.lr_scale * pace.lr_scale(MAX_LR_SCALE))
-    shape = replace(
-        single.shape, members=members, width=usual_width, hidden=3 * usual_width, layers=layers,
-        heads=max(1, usual_width // 64), dropout=regime.dropout,
-    )  # fmt: skip
-    optimization = replace(
-        rates,
-        weight_decay=pace.weight_decay(rates.lr, regime.decay_epochs, limit=1),
-        normuon=True,
-        subword_lr=single.optimization.subword_lr if regime is WORDED else 0,
-    )
-    return replace(
-        single, shape=shape, optimization=optimization, calibrated=True,
-        steps=max(MIN_ENSEMBLE_STEPS, round(regime.epochs * pace.steps_per_epoch)),
-        token_dropout=regime.token_dropout if single.token_dropout else 0,
-    )  # fmt: skip
-
-
-def packed(plan: Plan) -> Plan:
-    """From each member's sizes, which the flags give, to those of the whole."""
-    sizes = {n: plan.shape.members * getattr(plan.shape, n) for n in ("width", "hidden", "heads")}
-    return replace(plan, shape=replace(plan.shape, **sizes))
 
 
 def work_per_token(width: int, layers: int, vocabulary: int) -> float:
@@ -236,13 +158,14 @@ def _parameters(width: int, layers: int) -> int:
     return 10 * layers * width**2
 
 
-def _size(parameters: float) -> tuple[int, int]:
+def nearest_size(parameters: float) -> tuple[int, int]:
+    """Width and layers."""
     return min(SIZES, key=lambda size: abs(math.log(_parameters(*size) / parameters)))
 
 
 def _shape(model: str, capabilities: Capabilities, tokens: int, work: float) -> Shape:
     """The size nearest to what the budget can train and the text can fill."""
-    width, layers = _size(min(PARAMETERS_BY_WORK(work), PARAMETERS_BY_TOKENS(tokens)))
+    width, layers = nearest_size(min(PARAMETERS_BY_WORK(work), PARAMETERS_BY_TOKENS(tokens)))
     context = 64 if work < 15 or tokens < 50_000 else 128 if work < 2000 else 256
     shape = Shape(
         model=model, width=width, hidden=2 * width, layers=layers, heads=max(2, width // 64),
@@ -265,7 +188,7 @@ def _shape(model: str, capabilities: Capabilities, tokens: int, work: float) -> 
     return shape
 
 
-def _learning_rates(capabilities: Capabilities, width: int, lr_scale: float) -> Optimization:
+def learning_rates(capabilities: Capabilities, width: int, lr_scale: float) -> Optimization:
     if capabilities.family == "table":
         return TABLE
     if capabilities.family == "recurrent":

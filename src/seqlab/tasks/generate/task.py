@@ -12,7 +12,7 @@ from seqlab.console import quoted
 from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
-from seqlab.tasks.generate import recipe, verdict
+from seqlab.tasks.generate import ensemble, recipe, verdict
 from seqlab.tasks.generate.corpus import Corpus, subsample
 from seqlab.tasks.generate.data import read_corpus
 from seqlab.tasks.generate.large import MAX_HASHED_ITEMS
@@ -83,9 +83,10 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
     def network_plan(self, prepared: EncodedCorpus, setup: Setup[GenerateOptions]) -> Plan:
         corpus, tokens, settings = prepared.data, prepared.tokens, setup.settings
         lengths = None if corpus.layout == "prose" else prepared.texts.lengths
-        plan = recipe.plan(setup, len(tokens), lengths, prepared.tokenizer, prepared.work)
+        given = setup, len(tokens), lengths, prepared.tokenizer, prepared.work
+        plan = ensemble.plan(recipe.plan(*given), *given)
         plan = setup.override(plan, lambda plan: prepared.spans(plan, settings.seed).steps)
-        plan = plan if setup.base else recipe.packed(plan)
+        plan = plan if setup.base else ensemble.packed(plan)
         shape, family = plan.shape, models.find(plan.shape.model).capabilities.family
         if settings.compile is None and corpus.layout == "prose" and family != "recurrent":
             width, size = shape.width // shape.members, prepared.tokenizer.size
