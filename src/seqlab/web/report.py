@@ -141,6 +141,8 @@ def _settings(model: Model) -> dict[str, str]:
         "steps": f"{history['step']:,}",
         "time": console.duration(model.results.get("seconds", history["seconds"])),
     }
+    if plan.shape.members > 1:
+        settings["ensemble"] = f"{plan.shape.members} networks"
     if model.run.has(TOKENIZER):
         settings["tokenizer"] = f"{model.tokenizer.kind}, {model.tokenizer.size:,} tokens"
     shown = settings if plan.steps else ("data", "model", "time")  # the rest are a network's
