@@ -55,5 +55,7 @@ if __name__ == "__main__":
     install()
     if sys.argv[1] == "test":
         os.environ["OMP_NUM_THREADS"] = "1"  # each of pytest's workers has a core
+        # Or each process that a test starts would compile PyTorch's source again.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for command in COMMANDS[sys.argv[1]]:
         run(*command.split())

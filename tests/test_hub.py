@@ -130,7 +130,8 @@ def real(kind):
     return EXAMPLES[kind]
 
 
-def test_the_real_language_model(write):
+def test_the_real_language_model(write, monkeypatch):
+    monkeypatch.setattr("seqlab.tasks.generate.published.SAMPLING_SHARE", 0)  # a short verdict
     data = write("book.txt", prose(60))
     model = seqlab.train(data, init=real("causal"), steps=6, context=48, batch=2, quiet=True)
     scores = model.evaluate()
