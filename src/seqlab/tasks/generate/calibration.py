@@ -7,7 +7,7 @@ from torch import Tensor
 from seqlab.tasks.generate.network import LanguageModel
 from seqlab.tasks.generate.windows import Windows
 
-TOKENS, MAX_LOGITS = 1500, 10_000_000  # enough to find the temperature within about 2%
+TOKENS, MAX_LOGITS = 1500, 10_000_000  # to fit one number on
 MAX_TEMPERATURE, NEWTON_STEPS = 2.0, 3
 
 

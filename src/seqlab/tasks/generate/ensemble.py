@@ -67,8 +67,7 @@ def plan(
     members = members or min(MAX_MEMBERS, round(epochs / regime.epochs))
     if members < 2:
         return single
-    example = shape.context if lengths is None else min(shape.context, lengths.mean())
-    steps_per_epoch = max(1.0, tokens / (single.batch * example))
+    steps_per_epoch = recipe.epoch_steps(tokens, single.batch, shape.context, lengths)
     pace = Pace.expected(settings, steps_per_epoch, min(regime.epochs, epochs / members))
     lr_scale = regime.lr_scale * pace.lr_scale(recipe.MAX_LR_SCALE)
     rates = recipe.learning_rates(Hybrid.capabilities, width, lr_scale)

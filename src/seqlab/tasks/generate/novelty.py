@@ -15,10 +15,8 @@ RARE = 2, 3  # times seen. Such characters are about as many as the new ones in 
 def with_novelties(texts: Rows, tokenizer: Tokenizer) -> Rows:
     """With the first use of each rare character spelt in bytes. Its token keeps the other uses."""
     ids, firsts, counts = np.unique(texts.tokens, return_index=True, return_counts=True)
-    places, sizes = (
-        firsts[(ids >= FIRST_LEARNED) & np.isin(counts, RARE)],
-        np.ones_like(texts.tokens),
-    )
+    places = firsts[(ids >= FIRST_LEARNED) & np.isin(counts, RARE)]
+    sizes = np.ones_like(texts.tokens)
     spellings = [tokenizer.pieces[token] for token in texts.tokens[places]]
     sizes[places] = [*map(len, spellings)]
     tokens, moved = np.repeat(texts.tokens, sizes), np.append(0, sizes.cumsum())

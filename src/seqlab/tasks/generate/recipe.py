@@ -104,12 +104,11 @@ def plan(
     if lengths is not None:  # room for all but the longest items, and for BPE dropout
         context = int(min(MAX_CONTEXT, 1.2 * np.quantile(lengths, 0.999) + 2))
     context = settings.context or max(2, min(context, tokens - 2))
-    example = context if lengths is None else min(context, lengths.mean())
     step_tokens = np.clip(
         min(STEP_TOKENS_BY_TOKENS(tokens), STEP_TOKENS_BY_WORK(work)), 256, 16_384
     )
-    batch = setup.batch or max(1, round(step_tokens / example))
-    steps_per_epoch = max(1.0, tokens / (batch * example))
+    batch = setup.batch or max(1, round(step_tokens / _example_tokens(context, lengths)))
+    steps_per_epoch = epoch_steps(tokens, batch, context, lengths)
     affordable = min(work / work_per_token(width, layers, tokenizer.size) / tokens, MAX_EPOCHS)
     pace = Pace.expected(settings, steps_per_epoch, affordable)
 
@@ -143,6 +142,14 @@ def plan(
         calibrated=risk > 0 and not by_word,
         token_dropout=round(TOKEN_DROPOUT * risk, 3) if lengths is None else 0,
     )
+
+
+def epoch_steps(tokens: int, batch: int, context: int, lengths: np.ndarray | None) -> float:
+    return max(1.0, tokens / (batch * _example_tokens(context, lengths)))
+
+
+def _example_tokens(context: int, lengths: np.ndarray | None) -> float:
+    return context if lengths is None else min(context, lengths.mean())
 
 
 def work_per_token(width: int, layers: int, vocabulary: int) -> float:
