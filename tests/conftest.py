@@ -23,6 +23,7 @@ from seqlab import models
 from seqlab.cli import commands, main
 from seqlab.console import say
 from seqlab.data.sources import Inputs, ReadContext, as_sources
+from seqlab.tasks import pipeline
 from seqlab.tasks.configure import configure
 from seqlab.tasks.setup import Setup
 from seqlab.training import loop
@@ -126,6 +127,7 @@ def command(*arguments, **options):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pipeline, "measured_speed", lambda hardware: hardware.speed)
     monkeypatch.delenv("SEQLAB_DATA", raising=False)
     monkeypatch.setenv("SEQLAB_CACHE", str(tmp_path / ".cache"))
 

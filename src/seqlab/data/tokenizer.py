@@ -58,6 +58,23 @@ class Tokenizer:
             raise SeqlabError(f"--vocab must be at least {FIRST_LEARNED}, to hold every byte.")
         return cls({"bpe": _bpe, "char": _characters, "word": _words}[kind](texts, size))
 
+    @classmethod
+    def of_symbols(cls, symbols: Iterable[str]) -> Self:
+        """BPE with a token for each symbol after a space. Every merge starts at that space, so any
+        other word is still spelt by letters."""
+        inner = _byte_level()
+        ids = {name: i for i, name in enumerate([EOS_TOKEN, *sorted(byte_alphabet())])}
+        merges = []
+        for symbol in symbols:
+            word = inner.pre_tokenizer.pre_tokenize_str(" " + symbol)[0][0]
+            for end in range(2, len(word) + 1):
+                if word[:end] not in ids:
+                    ids[word[:end]] = len(ids)
+                    merges.append((word[: end - 1], word[end - 1]))
+        inner.model = models.BPE(ids, merges)
+        inner.add_special_tokens([EOS_TOKEN])
+        return cls(inner)
+
     def extended(self, texts: Sequence[str]) -> "Tokenizer":
         """With tokens for the texts' new characters or words. Old ids keep their meaning."""
         saved = json.loads(self.to_json())
@@ -210,10 +227,15 @@ class Decoder:
         return gap + text
 
 
-def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
+def _byte_level() -> tokenizers.Tokenizer:
     inner = tokenizers.Tokenizer(models.BPE())
     inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     inner.decoder = decoders.ByteLevel()
+    return inner
+
+
+def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
+    inner = _byte_level()
     trainer = trainers.BpeTrainer(
         vocab_size=size,
         min_frequency=2,

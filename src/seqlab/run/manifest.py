@@ -23,6 +23,8 @@ class Manifest:
     settings: Settings
     options: dict[str, Any]
     """The task's own, as is `meta`. Each task gives them their types."""
+    speed: float | None = None
+    """Of the hardware, as the plan took it: see `Hardware.speed`."""
     plan: Plan
     meta: dict[str, Any]
     """What the trained model must know of its data."""

@@ -42,6 +42,7 @@ from seqlab.training.distributed import Distributed
 from seqlab.training.history import History
 from seqlab.training.loop import Trainer
 from seqlab.training.metrics import Callback
+from seqlab.training.speed import measured_speed
 from seqlab.training.trial import choose_device
 
 if TYPE_CHECKING:
@@ -112,7 +113,9 @@ def _objective(
     task, inputs, settings, options, _ = config
     hardware = choose_hardware(settings.device, settings.precision)
     distributed.connect(hardware.device)
-    speed = distributed.broadcast(hardware.speed)  # so that all plan alike
+    speed = resuming and resuming.manifest().speed  # which chose how much of the data to take
+    speed = speed or (measured_speed(hardware) if settings.seconds else hardware.speed)
+    speed = distributed.broadcast(speed)  # so that all plan alike
     tokenizer = read_tokenizer(resuming) if resuming and resuming.has(TOKENIZER) else None
     setup = Setup(
         settings, options, speed, hardware.device.type, distributed.world_size, base, tokenizer
@@ -137,7 +140,7 @@ def _objective(
 
     # The model that trains is made from the files that are saved, as a loaded one will be.
     files = Snapshot(Path(settings.out or ""), Path(), {}, None)
-    files.write_json(MANIFEST, to_json(_manifest(config, data, plan, meta)))
+    files.write_json(MANIFEST, to_json(_manifest(config, data, speed, plan, meta)))
     if prepared.tokenizer and not setup.published:
         if plan.steps:
             console.say(prepared.tokenizer.describe())
@@ -236,7 +239,7 @@ def _try_mps(objective: AnyObjective, settings: Settings) -> None:
         objective.plan = replace(objective.plan, compile=bool(settings.compile))
 
 
-def _manifest(config: Config, data: Dataset, plan: Plan, meta: object) -> Manifest:
+def _manifest(config: Config, data: Dataset, speed: float, plan: Plan, meta: object) -> Manifest:
     def place(source: Source) -> str | None:
         if not isinstance(source, str):
             return None
@@ -251,6 +254,7 @@ def _manifest(config: Config, data: Dataset, plan: Plan, meta: object) -> Manife
         fingerprint=data.fingerprint,
         settings=replace(config.settings, init=init, **usual),
         options=to_json(config.options),
+        speed=speed,
         plan=plan,
         meta=to_json(meta),
     )

@@ -1,7 +1,8 @@
 """What work costs, so that a run can be planned to fit its budget.
 
 The rates are nominal: they were timed once, on the benchmarks' data, on hardware of speed 1 (two
-Zen 5 cores with bf16). A plan therefore never depends on the clock. All are per second.
+Zen 5 cores with bf16). Under a time budget they are scaled by a measured speed, and otherwise a
+plan does not depend on the clock. All are per second.
 """
 
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ class CostModel:
     """Typical, to plan a run whose length is given in steps."""
     max_steps: float = 250
     """However fast the device, Python must launch each of its kernels."""
+    probe_seconds: float = 0.0007
+    """Not a rate: what the probe in `speed.py` takes."""
     compile_break_even: dict[str, float] = field(default_factory=lambda: {"cpu": 420, "cuda": 120})
     """Seconds of training after which compiling has paid for itself. CUDA's is a guess."""
 

@@ -21,8 +21,8 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
     speed: float
-    """A nominal rate of work, where two CPU cores with bf16 are 1. It sizes models. It is not
-    measured, so that a plan never depends on the clock."""
+    """A nominal rate of work, where two CPU cores with bf16 are 1. It sizes models where a plan
+    may not depend on the clock; under a time budget, `speed.measured_speed` does."""
     is_exact: bool = False
     """Whether fp32 was asked for, and is not merely the faster here."""
 

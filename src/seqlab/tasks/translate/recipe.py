@@ -22,6 +22,7 @@ from seqlab.training.scaling import Pace, PowerLaw
 
 MAX_TOKENS = 512  # on either side of a training pair, unless --context says otherwise
 MAX_EPOCHS = 80
+MAX_SYMBOLS = 200
 
 # Scaling rules. Each size is the lesser of what the pairs can fill and what the budget can train.
 VOCAB_BY_CHARACTERS, VOCAB_BY_WORK = PowerLaw(4, 0.5), PowerLaw(720, 0.3)
@@ -58,12 +59,25 @@ def train_tokenizer(pairs: Sequence[Pair], options: TranslateOptions, work: floa
     # Opposite Chinese, a few words are a sentence; opposite an unspaced string, a date or a name.
     max_words = 8 if len(worded) == 2 else 3
     by_character = any(map(_is_unspaced, sides)) and all(_is_short(s, max_words) for s in worded)
+    if by_character and not (options.tokenizer or options.vocab) and len(worded) == 2:
+        if symbols := _symbols(sides):
+            return Tokenizer.of_symbols(symbols)
     kind = options.tokenizer or ("char" if by_character else "bpe")
     useful = min(VOCAB_BY_CHARACTERS(total), VOCAB_BY_WORK(work))
     merged = int(np.clip(128 * round(useful / 128), 384, 16_000))
     merged += 2 * sum(n for n in alphabets if n > MAX_ALPHABET)  # two merges make a character
     spaced = [" " + text for text in texts] if kind == "bpe" else texts
     return Tokenizer.train(kind, spaced, options.vocab or (merged if kind == "bpe" else 16_000))
+
+
+def _symbols(sides: Sequence[Sequence[str]]) -> list[str]:
+    """If one side is a few symbols with spaces between, as phonemes are: those, and the other
+    side's first letters. Spelt out, that side would be twice as long."""
+    for side, other in (sides, sides[::-1]):
+        words = [word for text in side for word in text.split()]
+        if not _is_unspaced(side) and len({*words}) <= min(MAX_SYMBOLS, len(words) / 10):
+            return sorted({*words, *(text[0] for text in other)})
+    return []
 
 
 def _is_unspaced(side: Sequence[str]) -> bool:
