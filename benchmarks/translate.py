@@ -1,9 +1,11 @@
-"""The translator on Multi30k's test2016, and on reversing strings (`pip install sacremoses`)."""
+"""The translator on Multi30k, CMUdict and reversed strings (`pip install sacremoses`)."""
 
+import os
 import random
 import string
+from pathlib import Path
 
-from harness import main, report, saved, seqlab, trained
+from harness import main, report, saved, scored, seqlab, trained
 from sacrebleu import corpus_bleu
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
@@ -47,8 +49,8 @@ def minute(seeds: range) -> None:
     multi30k("en to de, 60 s", seeds, "--time", 60)
 
 
-def five_minutes(seeds: range) -> None:
-    multi30k("en to de, 5 min", seeds, "--time", "5m")
+def three_minutes(seeds: range) -> None:
+    multi30k("en to de, 3 min", seeds, "--time", "3m")
 
 
 def twenty_minutes(seeds: range) -> None:
@@ -57,6 +59,21 @@ def twenty_minutes(seeds: range) -> None:
 
 def gru(seeds: range) -> None:
     multi30k("de to en, gru, 2 min", seeds, "--time", "2m", "--model", "gru", backwards=True)
+
+
+def cmudict(seeds: range, budget: str = "5m") -> None:
+    """A word is right if it gets any of its pronunciations. The files are in SEQLAB_DATA."""
+    train, val, test = (
+        Path(os.environ["SEQLAB_DATA"], "cmudict", f"{part}.tsv.gz")
+        for part in ("train", "valid", "test")
+    )
+    flags = "--val", val, "--task", "translate", "--time", budget
+    runs = [scored(trained(train, *flags, "--seed", seed), test) for seed in seeds]
+    report(f"CMUdict, {budget}", runs, "exact", "texts")
+
+
+def cmudict_twenty_minutes(seeds: range) -> None:
+    cmudict(range(1), "20m")
 
 
 def reverse(seeds: range) -> None:
@@ -73,4 +90,4 @@ def reverse(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(minute, five_minutes, twenty_minutes, gru, reverse)
+    main(minute, three_minutes, twenty_minutes, gru, cmudict, cmudict_twenty_minutes, reverse)

@@ -19,7 +19,7 @@ from seqlab.data.batcher import Batcher
 from seqlab.data.batches import EpochSampler, Rows
 from seqlab.data.folders import find_files
 from seqlab.data.sources import ReadContext
-from seqlab.data.split import dedup_ids, hold_out
+from seqlab.data.split import dedup_ids, dedup_keys, hold_out, keys_among
 from seqlab.data.tokenizer import EOS_ID, EOS_TOKEN, Tokenizer
 from seqlab.tasks.classify.reading import Reader
 from seqlab.tasks.generate.layout import is_list
@@ -225,3 +225,10 @@ def test_bpe_samples_both_sides_of_alternating_texts(monkeypatch):
     monkeypatch.setattr("seqlab.data.tokenizer.BPE_SAMPLE", 1500)
     tokenizer = Tokenizer.train("bpe", ["hello", "servus"] * 200, 400)
     assert len(tokenizer.encode("hello")) == len(tokenizer.encode("servus")) == 1
+
+
+@given(*[st.lists(st.text("aA1-. !春", max_size=4), max_size=12)] * 2)
+def test_ruling_texts_out_early_finds_the_same_duplicates(held_out, train):
+    for rule in ("meaning", "alphanumeric"):
+        wanted = {*dedup_keys(held_out, rule)}
+        assert keys_among(wanted, train, rule) == wanted & {*dedup_keys(train, rule)}

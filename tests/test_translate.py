@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.config import Search
+from seqlab.data.tokenizer import Tokenizer
 from seqlab.decoding.beam import beam_search
 from seqlab.tasks.translate import baseline, metrics, recipe
 from seqlab.tasks.translate.habits import Habits
@@ -250,3 +251,31 @@ def test_each_sentence_on_a_line_is_translated(speller):
     searcher = replace(speller.searcher, habits=Habits(single_sentences=True))
     [[first], [second], [both]] = searcher.candidates(["12!", "34 5", "12! 34 5"], Search(beam=1))
     assert both.text == first.text + second.text
+
+
+def pronunciations(count):
+    sounds = {"a": "AA", "e": "EH", "i": "IY", "o": "OW", "u": "UW"}
+    return [(w, " ".join(sounds.get(c, c.upper()) for c in w)) for w in dict.fromkeys(names(count))]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_phoneme_and_each_letter_is_one_token(order):
+    pairs = pronunciations(500)
+    tokenizer = recipe.train_tokenizer([pair[::order] for pair in pairs], TranslateOptions(), 60)
+    words, sounds = (encode(side, tokenizer) for side in zip(*pairs, strict=True))
+    assert words.lengths.tolist() == sounds.lengths.tolist() == [len(w) + 1 for w, _ in pairs]
+    assert Tokenizer.from_json(tokenizer.to_json()).is_of_symbols
+    assert not Tokenizer.train("bpe", [prose()], 400).is_of_symbols
+
+
+@given(st.lists(st.text(min_size=1, max_size=4), max_size=5), st.text())
+def test_a_tokenizer_of_symbols_spells_any_text(symbols, text):
+    tokenizer = Tokenizer.of_symbols(symbols)
+    for given_text in (text, " " + " ".join(symbols)):
+        assert tokenizer.decode(tokenizer.encode(given_text)) == given_text
+
+
+def test_it_learns_to_pronounce():
+    pairs = pronunciations(3000)
+    model = seqlab.train(pairs, task="translate", steps=300, **TINY)
+    assert model.evaluate()["exact"] > 0.9 and model.translate("kamitu") == "K AA M IY T UW"

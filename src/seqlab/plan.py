@@ -28,6 +28,8 @@ class Shape:
     """Whether a recurrent decoder attends to that output, or has only its summary."""
     zero_init: bool = False
     """Start residual branches at zero, so that each block begins as the identity."""
+    positions: float = 0.0
+    """The amplitude of the sinusoidal positions that a hybrid adds to its input."""
     members: int = 1
     """How many networks share the width, as a packed ensemble."""
 

@@ -4,11 +4,13 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Sequence
-from typing import Literal
+from collections.abc import Container, Hashable, Sequence, Set
+from itertools import compress
+from typing import Literal, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 DedupRule = Literal["meaning", "alphanumeric"]
 """What near-duplicates must share. A run keeps the rule that split it; a new one gets the first."""
 
@@ -21,8 +23,23 @@ _NUMBER = re.compile(r"[-.\d](?:(?<=\d)|\d)(?:\W*\d)*")
 def dedup_keys(texts: Sequence[str], rule: DedupRule = "meaning") -> list[str]:
     """Texts that differ only in case, spacing or punctuation get the same key. Vowel signs,
     symbols and whatever stands within a number are none of those."""
+    keys, folded = _stems(texts, rule)
+    if rule == "meaning":
+        keys = list(map(_with_numbers, keys, folded))
+    return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
+
+
+def keys_among(wanted: Set[str], texts: Sequence[str], rule: DedupRule = "meaning") -> set[str]:
+    """Which of these keys the texts have. Most are ruled out before their numbers are read."""
+    stems, texts = {"", *(key.partition("\0")[0] for key in wanted)}, [*{*texts}]
+    likely = compress(texts, map(stems.__contains__, _stems(texts, rule)[0]))
+    return {key for key in dedup_keys([*likely], rule) if key in wanted}
+
+
+def _stems(texts: Sequence[str], rule: DedupRule) -> tuple[list[str], list[str]]:
+    """The keys, short of their numbers; and the texts in one case."""
     if not texts:
-        return []
+        return [], []
     folded = [text.casefold() for text in texts]
     if rule == "meaning":
         folded = [unicodedata.normalize("NFC", text).replace("−", "-") for text in folded]
@@ -32,9 +49,7 @@ def dedup_keys(texts: Sequence[str], rule: DedupRule = "meaning") -> list[str]:
     others = set("".join(key for key in keys if not key.isascii()))
     if rest := "".join(sorted(c for c in others if _is_ignored(c, rule))):
         keys = [key if key.isascii() else re.sub(f"[{rest}]+", "", key) for key in keys]
-    if rule == "meaning":
-        keys = list(map(_with_numbers, keys, folded))
-    return [key or "".join(text.split()) for key, text in zip(keys, texts, strict=True)]
+    return keys, folded
 
 
 def _is_ignored(character: str, rule: DedupRule) -> bool:
@@ -94,6 +109,14 @@ def folds_of(keys: Sequence[int], strata: Sequence[str], count: int) -> np.ndarr
     for _, key in sorted(zip(strata, keys, strict=True)):
         folds.setdefault(key, len(folds) % count)
     return np.array([folds[key] for key in keys])
+
+
+def spread(rows: list[T], count: float) -> list[T]:
+    """About so many of the rows, evenly from them all."""
+    if count >= len(rows):
+        return rows
+    count = max(1, int(count))
+    return [rows[i * len(rows) // count] for i in range(count)]
 
 
 def overlap_note(held_out: Sequence[str], train: Sequence[str], unit: str) -> str | None:

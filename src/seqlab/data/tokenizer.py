@@ -29,7 +29,8 @@ WORD = r"\n|[^ \t\n\u3000]+"
 CHUNK = 4096  # characters that one core encodes at a time
 CHUNKS_AT_ONCE = 256
 MAX_ADDED = 8000  # tokens, when a vocabulary is extended
-BPE_SAMPLE = 2_000_000  # characters; merges learned from more are hardly different
+# Characters, in all and for each token: merges learned from more are hardly different.
+BPE_SAMPLE, BPE_SAMPLE_PER_TOKEN = 2_000_000, 250
 
 
 class Tokenizer:
@@ -107,6 +108,12 @@ class Tokenizer:
     def is_alphabet(self) -> bool:
         """Whether its tokens are letters."""
         return self.kind == "char" and self.size < FIRST_LEARNED + MAX_ALPHABET
+
+    @property
+    def is_of_symbols(self) -> bool:
+        """Whether it is as `of_symbols` makes one."""
+        space = next(letter for letter, byte in byte_alphabet().items() if byte == ord(" "))
+        return bool(self.merges) and all(left.startswith(space) for left, _ in self.merges)
 
     def describe(self) -> str:
         return f"Tokenizer: {self.kind}, {self.size:,} tokens."
@@ -246,7 +253,8 @@ def _bpe(texts: Sequence[str], size: int) -> tokenizers.Tokenizer:
     )
     chunks = [chunk for text in texts for chunk in _chunks(text, Tokenizer.seam)]
     # At random, since every nth could be only one side of pairs that alternate.
-    sampled = np.random.default_rng(0).random(len(chunks)) * sum(map(len, texts)) < BPE_SAMPLE
+    wanted = np.clip(BPE_SAMPLE_PER_TOKEN * size, BPE_SAMPLE / 5, BPE_SAMPLE)
+    sampled = np.random.default_rng(0).random(len(chunks)) * sum(map(len, texts)) < wanted
     inner.train_from_iterator(compress(chunks, sampled), trainer)
     return inner
 

@@ -22,7 +22,7 @@ from seqlab.models.base import Capabilities, State
 from seqlab.models.ensemble import pack
 from seqlab.models.gpt import Block, MultiHeadAttention, Stack, split_heads
 from seqlab.models.padding import pad_for_convolution
-from seqlab.models.positions import Rotary
+from seqlab.models.positions import Rotary, Sinusoidal
 from seqlab.plan import Shape
 
 KERNEL_SIZE = 3
@@ -84,6 +84,10 @@ class Hybrid(Stack):
             RotaryAttention(shape) if i % 2 else ShortConv(shape) for i in range(shape.layers)
         )
         blocks = [Block(shape, mixer, SwiGLU(shape), norm) for mixer in mixers]
-        super().__init__(shape, blocks, norm=norm(shape.width))
+        # Rotary positions stay within a sequence, so they cannot align a target with its source.
+        positions = (
+            Sinusoidal(shape.context, shape.width, shape.positions) if shape.positions else None
+        )
+        super().__init__(shape, blocks, positions, norm(shape.width))
         if shape.members > 1:
             pack(self, shape.members, parts={"project": 3, "qkv": 3})

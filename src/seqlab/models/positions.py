@@ -19,11 +19,11 @@ class Sinusoidal(nn.Module):
 
     table: Tensor
 
-    def __init__(self, context: int, width: int) -> None:
+    def __init__(self, context: int, width: int, amplitude: float = 1.0) -> None:
         super().__init__()
         turn = angles(context, width)
         table = torch.stack([turn.sin(), turn.cos()], dim=-1).flatten(1)[:, :width]
-        self.register_buffer("table", table, persistent=False)
+        self.register_buffer("table", amplitude * table, persistent=False)
 
     def forward(self, x: Tensor, start: int = 0) -> Tensor:
         return x + self.table[start : start + x.size(1)].to(x.dtype)

@@ -58,5 +58,5 @@ def capitals(text: str) -> str:
     """The words that have any, each marked as all capitals or not; and how common those are."""
     words = WORD.findall(text)
     marked = [f"{'⇈' if w.isupper() else '↑'} {w}" for w in words if w != w.lower()]
-    loud, count = sum(word.isupper() for word in words), max(1, len(words))
+    loud, count = sum(map(str.isupper, words)), max(1, len(words))
     return f"some{-(-4 * len(marked) // count)} all{-(-4 * loud // count)} {' '.join(marked)}"

@@ -27,6 +27,7 @@ from seqlab.errors import NeedsFlag, SeqlabError
 from seqlab.tasks.classify import fields, labels
 
 FASTTEXT_LABEL = re.compile(r"(?:^|\s)__label__(\S+)")
+USUAL_LENGTH, MIN_LONG_TEXTS = 600, 200  # characters; texts
 
 
 @dataclass
@@ -46,8 +47,11 @@ class Labelled:
         return sum(map(len, self.texts))
 
     def thinned(self, characters: float, min_count: int) -> "Labelled":
-        """A random part of about this many characters, the same in every run."""
-        count = max(min_count, round(len(self) * characters / self.characters))
+        """A random part of about this many characters, the same in every run. Long texts count as
+        several towards `min_count`."""
+        length = self.characters / len(self)
+        min_count = min(min_count, max(MIN_LONG_TEXTS, round(min_count * USUAL_LENGTH / length)))
+        count = max(min_count, round(characters / length))
         if count >= len(self):
             return self
         return self.take(sorted(random.Random(0).sample(range(len(self)), count)))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from seqlab.console import shorten
-from seqlab.data.split import DedupRule
+from seqlab.data.split import DedupRule, spread
 from seqlab.data.text import fingerprint
 from seqlab.data.tokenizer import alphabet_of
 from seqlab.tasks.generate.columns import Columns
@@ -101,5 +101,4 @@ def subsample(texts: list[str], layout: Layout, limit: float) -> list[str]:
         return texts
     if layout == "prose":
         texts = [text[i : i + BLOCK] for text in texts for i in range(0, len(text), BLOCK)]
-    count = max(1, int(len(texts) * limit / total))
-    return [texts[i * len(texts) // count] for i in range(count)]
+    return spread(texts, len(texts) * limit / total)

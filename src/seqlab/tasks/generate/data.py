@@ -11,7 +11,7 @@ from seqlab.data.cache import cached
 from seqlab.data.datasets import locate, python_reference
 from seqlab.data.folders import find_files
 from seqlab.data.sources import Inputs, ReadContext, Source, listed
-from seqlab.data.split import DedupRule
+from seqlab.data.split import DedupRule, keys_among
 from seqlab.data.text import (
     MAX_STREAMED_BYTES,
     TABLE_SUFFIXES,
@@ -28,6 +28,7 @@ from seqlab.tasks.generate.columns import Columns, has_cells, read_cells
 from seqlab.tasks.generate.corpus import Corpus, survey_of
 from seqlab.tasks.generate.holdout import (
     keys_of,
+    lines_of,
     noting_overlap,
     split_items,
     split_labelled,
@@ -142,7 +143,7 @@ def _read_large(
         wanted, known = set(keys_of(given or val, layout, dedup)), set[str]()
 
         def noting_duplicates(texts: list[str]) -> list[str]:
-            known.update(wanted.intersection(keys_of(texts, layout, dedup)))
+            known.update(keys_among(wanted, lines_of(texts, layout), dedup))
             return texts
 
         survey = survey_of(map(noting_duplicates, large.parts()))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import compress
 
-from seqlab.data.split import DedupRule, dedup_ids, dedup_keys, hold_out, overlap_among
+from seqlab.data.split import DedupRule, dedup_ids, dedup_keys, hold_out, keys_among, overlap_among
 from seqlab.errors import SeqlabError
 from seqlab.tasks.generate.corpus import Corpus, characters
 from seqlab.tasks.generate.labels import bare, label_of
@@ -50,7 +50,7 @@ def split_prose(texts: list[str], dedup: DedupRule) -> Corpus:
 
 def without_duplicates(corpus: Corpus, known: set[str] | None = None) -> Corpus:
     """Less the held-out items, or distinctive lines, whose keys the training text has."""
-    known = set(keys_of(corpus.train, corpus.layout, corpus.dedup)) if known is None else known
+    known = _shared_keys(corpus) if known is None else known
     if corpus.layout == "prose":
         lines = (text.split("\n") for text in corpus.val)
         fresh = [
@@ -73,7 +73,7 @@ def without_duplicates(corpus: Corpus, known: set[str] | None = None) -> Corpus:
 
 
 def noting_overlap(corpus: Corpus, known: set[str] | None = None) -> Corpus:
-    known = set(keys_of(corpus.train, corpus.layout, corpus.dedup)) if known is None else known
+    known = _shared_keys(corpus) if known is None else known
     keys, unit = keys_of(corpus.val, corpus.layout, corpus.dedup), "items"
     if corpus.layout == "prose":
         keys, unit = [key for key in keys if _is_distinctive(key)] or [*filter(None, keys)], "lines"
@@ -82,7 +82,17 @@ def noting_overlap(corpus: Corpus, known: set[str] | None = None) -> Corpus:
 
 
 def keys_of(texts: list[str], layout: Layout, dedup: DedupRule) -> list[str]:
-    return dedup_keys("\n".join(texts).split("\n") if layout == "prose" else texts, dedup)
+    return dedup_keys(lines_of(texts, layout), dedup)
+
+
+def lines_of(texts: list[str], layout: Layout) -> list[str]:
+    """What can be a duplicate: lines, or items."""
+    return "\n".join(texts).split("\n") if layout == "prose" else texts
+
+
+def _shared_keys(corpus: Corpus) -> set[str]:
+    wanted = {*keys_of(corpus.val, corpus.layout, corpus.dedup)}
+    return keys_among(wanted, lines_of(corpus.train, corpus.layout), corpus.dedup)
 
 
 def _distinctive(lines: list[str], dedup: DedupRule) -> list[str | None]:

@@ -38,7 +38,9 @@ class EncodedCorpus(Prepared[Corpus]):
     tokenizer: Tokenizer
     start: int
     tokens: np.ndarray
-    """All the training text."""
+    """All the training text, or all that there could be time for."""
+    share: float
+    """Of the training text, that those are."""
     texts: Rows
     """The same by text, or else a sample of it."""
     work: float
@@ -70,7 +72,7 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
     def _size_scoring(self) -> None:
         """Choose as much held-out text as there is time to score, and score the baseline on it."""
         model, corpus, allowance = self.model, self.prepared.data, self.setup.allowance
-        per_token = corpus.characters / len(self.prepared.tokens)
+        per_token = self.prepared.share * corpus.characters / len(self.prepared.tokens)
         readings = 1 if self.items else 2  # windows on prose overlap by half
         affordable, probe_tokens = self.scoring_sizes(per_token / readings)
         texts = subsample(corpus.val, corpus.layout, affordable)

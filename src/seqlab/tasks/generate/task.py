@@ -1,5 +1,6 @@
 """Training a generator."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
 from seqlab.tasks.generate import ensemble, recipe, verdict
-from seqlab.tasks.generate.corpus import Corpus, subsample
+from seqlab.tasks.generate.corpus import Corpus, characters, subsample
 from seqlab.tasks.generate.data import read_corpus
 from seqlab.tasks.generate.large import MAX_HASHED_ITEMS
 from seqlab.tasks.generate.layout import item_hash
@@ -30,6 +31,7 @@ from seqlab.training.cost import COST
 from seqlab.training.history import History
 
 SAMPLED_CHARACTERS = 500_000  # of a large text, to plan from
+REACH, MIN_REACH = 5, 1_500_000  # characters encoded, against those that it should train on
 COUNTED_CHARACTERS = 1_000_000  # for the frequencies that a run keeps
 
 
@@ -55,9 +57,10 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
         )
         has_lines = not items and "\n" in data.whole["alphabet"]
         start = [tokenizer.eos, *tokenizer.encode("\n" * has_lines).tolist()][-1]  # as a line does
-        sample = (
-            subsample(data.train, data.layout, SAMPLED_CHARACTERS) if data.large else data.train
-        )
+        reach = max(MIN_REACH, REACH * work * COST.lm_characters)
+        reach = reach if setup.settings.seconds and not setup.published else math.inf
+        sample = subsample(data.train, data.layout, SAMPLED_CHARACTERS if data.large else reach)
+        share = 1.0 if data.large else characters(sample) / characters(data.train)
         texts = encode(sample, tokenizer, start, items)
         if tokenizer.kind == "char" and setup.settings.recipe == "tuned" and not setup.published:
             texts = with_novelties(texts, tokenizer)
@@ -68,7 +71,9 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
             start=start,
             texts=texts,
             tokens=data.large.tokens(tokenizer, start) if data.large else texts.tokens,
+            share=share,
             work=work,
+            notes=(f"There is time for at most {share:.0%} of the text.",) if share < 1 else (),
         )
 
     def plan(self, prepared: EncodedCorpus, setup: Setup[GenerateOptions]) -> tuple[Plan, Meta]:
@@ -109,7 +114,8 @@ class Generate(Task[GenerateOptions, Corpus, EncodedCorpus, NextTokenObjective])
         corpus, samples = objective.prepared.data, objective.samples_to_check()
         parts, where = corpus.searched(objective.setup.allowance * COST.searched_characters)
         copied = verdict.copied_share(samples, corpus.layout, parts)
-        epochs, members = history.step / objective.spans.steps, objective.plan.shape.members
+        epochs = objective.prepared.share * history.step / objective.spans.steps
+        members = objective.plan.shape.members
         lines = [
             *verdict.against_baseline(found.scores),
             *corpus.notes,

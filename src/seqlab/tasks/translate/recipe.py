@@ -1,11 +1,12 @@
 """A translator's tokenizer, sizes and optimizer, from the data and budget.
 
-The constants were fitted on Multi30k's validation set.
+The constants were fitted on the validation sets of Multi30k and CMUdict.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,7 @@ MAX_EPOCHS = 80
 MAX_SYMBOLS = 200
 
 # Scaling rules. Each size is the lesser of what the pairs can fill and what the budget can train.
-VOCAB_BY_CHARACTERS, VOCAB_BY_WORK = PowerLaw(4, 0.5), PowerLaw(720, 0.3)
+VOCAB_BY_CHARACTERS, VOCAB_BY_WORK = PowerLaw(4, 0.5), PowerLaw(1000, 0.3)
 PARAMETERS_BY_TOKENS, PARAMETERS_BY_WORK = PowerLaw(1200, 0.56), PowerLaw(22_000, 0.7)
 STEP_TOKENS_BY_TOKENS, STEP_TOKENS_BY_WORK = PowerLaw(4, 0.5), PowerLaw(550, 0.25)
 OVERHEAD_PARAMETERS = 100_000  # what a token costs besides its matrix products
@@ -33,18 +34,34 @@ OVERHEAD_PARAMETERS = 100_000  # what a token costs besides its matrix products
 OVERFIT_EPOCHS = 7, 45  # where it begins, and where it is the limit
 DECAY_EPOCHS = 4  # over which weight decay forgets
 DROPOUT, TOKEN_DROPOUT, BPE_DROPOUT = 0.2, 0.08, 0.05  # at full risk of overfitting
-LABEL_SMOOTHING, TYING, SUBWORD_LR = 0.1, 0.1, 0.4
-LR, EMBEDDING_LR, HEAD_LR_TIMES_WIDTH = 0.012, 0.03, 0.4
-MIN_LR_SCALE, MAX_LR_SCALE = 0.9, 1.5
+LABEL_SMOOTHING, TYING, SUBWORD_LR, POSITIONS = 0.1, 0.1, 0.4, 0.5
+MAX_LR_SCALE = 1.5
 SIZES = [
     (64, 2, 1), (96, 2, 1), (128, 2, 1), (128, 3, 2),
     (192, 3, 2), (192, 4, 2), (256, 4, 3), (384, 6, 3),
 ]  # fmt: skip
 """Width, encoder layers and decoder layers."""
+SPELLING_SIZES = [
+    (48, 2, 1), (64, 2, 2), (64, 4, 2), (96, 4, 2), (128, 4, 2), (192, 4, 2), (256, 6, 2),
+]  # fmt: skip
+"""The hybrid's, where tokens are letters: there, depth does more than width."""
+
+
+class Rates(NamedTuple):
+    """Peak learning rates, for a run of a thousand steps."""
+
+    backbone: float
+    embedding: float
+    head_times_width: float
+    min_scale: float
+
+
+# The hybrid's norms, before each layer and on its queries and keys, let it bear higher ones.
+HYBRID_RATES, OTHER_RATES = Rates(0.02, 0.045, 1.3, 0.6), Rates(0.012, 0.03, 0.4, 0.9)
 
 
 def backbone(setup: Setup[TranslateOptions]) -> str:
-    name = setup.settings.model or "transformer"
+    name = setup.settings.model or "hybrid"
     if not setup.options.attention and models.find(name).capabilities.family != "recurrent":
         raise SeqlabError(f"--no-attention is for rnn, gru and lstm, not {name}.")
     return name
@@ -59,9 +76,9 @@ def train_tokenizer(pairs: Sequence[Pair], options: TranslateOptions, work: floa
     # Opposite Chinese, a few words are a sentence; opposite an unspaced string, a date or a name.
     max_words = 8 if len(worded) == 2 else 3
     by_character = any(map(_is_unspaced, sides)) and all(_is_short(s, max_words) for s in worded)
-    if by_character and not (options.tokenizer or options.vocab) and len(worded) == 2:
-        if symbols := _symbols(sides):
-            return Tokenizer.of_symbols(symbols)
+    is_free = by_character and len(worded) == 2 and not (options.tokenizer or options.vocab)
+    if is_free and (symbols := _symbols(sides)):
+        return Tokenizer.of_symbols(symbols)
     kind = options.tokenizer or ("char" if by_character else "bpe")
     useful = min(VOCAB_BY_CHARACTERS(total), VOCAB_BY_WORK(work))
     merged = int(np.clip(128 * round(useful / 128), 384, 16_000))
@@ -95,9 +112,12 @@ def plan(
 ) -> Plan:
     settings, model, tokens = setup.settings, backbone(setup), len(targets.tokens)
     wanted = min(PARAMETERS_BY_WORK(work), PARAMETERS_BY_TOKENS(tokens))
-    if tokenizer.is_alphabet:  # spelling rules take little memory
+    is_spelling = tokenizer.is_alphabet or tokenizer.is_of_symbols
+    if is_spelling:  # spelling rules take little memory
         wanted /= 2
-    size = min(SIZES, key=lambda size: abs(math.log(_parameters(*size) / wanted)))
+    is_hybrid = model == "hybrid"
+    sizes = SPELLING_SIZES if is_spelling and is_hybrid else SIZES
+    size = min(sizes, key=lambda size: abs(math.log(_parameters(*size) / wanted)))
     width, layers, decoder_layers = size
     longest = max(sources.lengths.max(), targets.lengths.max())
     context = settings.context or int(min(MAX_TOKENS, rounded(int(1.5 * longest) + 8)))
@@ -106,10 +126,8 @@ def plan(
     cost = _parameters(*size) + width * tokenizer.size + OVERHEAD_PARAMETERS
     affordable = min(work * COST.seq2seq_parameter_tokens / cost / tokens, MAX_EPOCHS)
     pace = Pace.expected(settings, max(1.0, len(targets) / batch), affordable)
-    risk, lr_scale = (
-        pace.overfit_risk(*OVERFIT_EPOCHS),
-        max(MIN_LR_SCALE, pace.lr_scale(MAX_LR_SCALE)),
-    )
+    risk, rates = pace.overfit_risk(*OVERFIT_EPOCHS), HYBRID_RATES if is_hybrid else OTHER_RATES
+    lr_scale = max(rates.min_scale, pace.lr_scale(MAX_LR_SCALE))
 
     hidden = 2 * width
     if models.find(model).capabilities.family == "recurrent":
@@ -119,25 +137,32 @@ def plan(
         model=model, width=width, hidden=hidden, layers=layers, heads=4, context=context,
         dropout=round(DROPOUT * risk, 2), attend=setup.options.attention, zero_init=True,
     )  # fmt: skip
+    if is_hybrid:
+        shape = replace(shape, heads=max(2, width // 64), positions=POSITIONS)
     optimization = Optimization(
-        lr=LR * lr_scale,
-        embedding_lr=EMBEDDING_LR * lr_scale,
-        other_lr=HEAD_LR_TIMES_WIDTH / width * lr_scale,
+        lr=rates.backbone * lr_scale,
+        embedding_lr=rates.embedding * lr_scale,
+        other_lr=rates.head_times_width / width * lr_scale,
+        normuon=is_hybrid,
     )
     return Plan(
         shape=shape,
         optimization=replace(
             optimization,
             weight_decay=pace.weight_decay(optimization.lr, DECAY_EPOCHS, limit=0.5),
-            subword_lr=0 if tokenizer.is_alphabet else SUBWORD_LR,
+            subword_lr=0 if is_spelling else SUBWORD_LR,
         ),
         batch=batch,
         steps=max(300, round(MAX_EPOCHS * pace.steps_per_epoch)),
         decoder_layers=None if settings.layers else decoder_layers,
         tied=TYING,
         label_smoothing=LABEL_SMOOTHING,
-        bpe_dropout=round(BPE_DROPOUT * risk, 3) if tokenizer.kind == "bpe" else 0,
-        token_dropout=0 if tokenizer.kind == "char" else round(TOKEN_DROPOUT * risk, 3),
+        bpe_dropout=round(BPE_DROPOUT * risk, 3)
+        if tokenizer.kind == "bpe" and not is_spelling
+        else 0,
+        token_dropout=0
+        if tokenizer.kind == "char" or is_spelling
+        else round(TOKEN_DROPOUT * risk, 3),
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from seqlab.data.sources import Inputs, ReadContext
+from seqlab.data.split import spread
 from seqlab.data.tokenizer import alphabet_of
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
@@ -21,11 +22,12 @@ from seqlab.training.history import History
 
 # How far a translation may go beyond what training saw: in its source, and in its own length.
 SOURCE_MARGIN, GROWTH_MARGIN = 1.25, 1.2
+REACH, MIN_PAIRS = 3, 10_000  # encoded, against those that there should be time to train on
 
 
 class Translate(Task[TranslateOptions, Pairs, EncodedPairs, TeacherForcing]):
     options, model, objective = TranslateOptions, Translator, TeacherForcing
-    contenders = ("transformer", "rnn", "gru", "lstm")
+    contenders = ("transformer", "rnn", "gru", "lstm", "hybrid")
 
     def fixed_by(self, base: Translator) -> dict[str, object]:
         attention = base.plan.shape.attend
@@ -38,14 +40,20 @@ class Translate(Task[TranslateOptions, Pairs, EncodedPairs, TeacherForcing]):
 
     def prepare(self, data: Pairs, setup: Setup[TranslateOptions]) -> EncodedPairs:
         recipe.backbone(setup)
-        work = setup.work(sum(len(target) for _, target in data.train) / COST.seq2seq_characters)
+        epoch = sum(len(target) for _, target in data.train) / COST.seq2seq_characters
+        work = setup.work(epoch)
+        train, notes = data.train, []
+        if setup.settings.seconds:
+            train = spread(train, max(MIN_PAIRS, REACH * len(train) * work / epoch))
+        if len(train) < len(data.train):
+            notes.append(f"There is time for at most {len(train):,} of the pairs.")
         tokenizer = setup.tokenizer(
-            lambda: recipe.train_tokenizer(data.train, setup.options, work),
-            lambda: [text for pair in data.train for text in pair],
+            lambda: recipe.train_tokenizer(train, setup.options, work),
+            lambda: [text for pair in train for text in pair],
         )
         limit = setup.settings.context or recipe.MAX_TOKENS
-        (sources, targets), notes = encode_pairs(data.train, tokenizer, limit), []
-        if dropped := len(data.train) - len(sources):
+        sources, targets = encode_pairs(train, tokenizer, limit)
+        if dropped := len(train) - len(sources):
             notes.append(
                 f"Dropped {dropped:,} pairs with more than {limit} tokens on a side (--context)."
             )
