@@ -17,7 +17,7 @@ from seqlab.plan import Optimization
 from seqlab.tasks.forecast.objective import mixup
 from seqlab.tasks.forecast.windows import Windows
 from seqlab.training.budget import lr_multiplier
-from seqlab.training.optimizer import Optimizer, orthogonalize
+from seqlab.training.optimizer import Muon, Optimizer, orthogonalize
 
 close = torch.testing.assert_close
 
@@ -147,3 +147,21 @@ def test_the_default_recipes_use_them(book, monkeypatch, task, switched_off):
     usual = weights()
     monkeypatch.setattr(switched_off, lambda first, *_: first if task == "forecast" else 1.0)
     assert not torch.equal(weights(), usual)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((24, 8), 0), ((8, 16), 1)])
+def test_muon_can_take_a_matrix_as_its_squares(shape, axis):
+    torch.manual_seed(0)
+    whole, settings = torch.randn(shape), Optimization(normuon=True, squares=True)
+    whole.grad, squares = torch.randn(shape), [part.clone() for part in whole.split(8, axis)]
+    for square, grad in zip(squares, whole.grad.split(8, axis), strict=True):
+        square.grad = grad.clone()
+    Muon({"whole": whole}, settings, torch.float32).step(1.0)
+    for square in squares:
+        Muon({"part": square}, Optimization(normuon=True), torch.float32).step(1.0)
+    torch.testing.assert_close(whole, torch.cat(squares, axis))
+
+
+def test_the_default_generator_needs_one_call_of_muon(writer):
+    rules = Optimizer(writer.module, writer.plan.optimization, torch.float32).rules
+    assert sum(isinstance(rule, Muon) for rule in rules) == 1

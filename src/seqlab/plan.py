@@ -55,6 +55,8 @@ class Optimization:
     momentum: float = 0.92
     normuon: bool = False
     """Whether Muon normalises the update of each row (NorMuon)."""
+    squares: bool = False
+    """Whether Muon takes each matrix as the square blocks that it can be cut into."""
     subword_lr: float = 0.0
     """The learning rate of updates that tokens share by subword, as a share of their own."""
     betas: tuple[float, float] = (0.8, 0.99)

@@ -45,30 +45,45 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x.mT if tall else x
 
 
+def as_stack(matrix: Tensor, squares: bool) -> Tensor:
+    """A view of it as (count, rows, columns): an ensemble's members, or the `squares` that it can
+    be cut into. Those of a whole network are then of one shape, and take one call."""
+    rows, columns = matrix.shape[-2:]
+    if squares and matrix.ndim == 2 and rows % columns == 0:
+        return matrix.view(-1, columns, columns)
+    if squares and matrix.ndim == 2 and columns % rows == 0:
+        return matrix.view(rows, -1, rows).transpose(0, 1)
+    return matrix.view(-1, rows, columns)
+
+
 class Muon:
-    """Updates matrices of one shape, as one stack. An ensemble's are each several."""
+    """Updates matrices whose stacks are of one shape, all at once."""
 
     def __init__(
         self, matrices: Mapping[str, Tensor], settings: Optimization, dtype: torch.dtype
     ) -> None:
         self.matrices, self.settings, self.dtype = list(matrices.values()), settings, dtype
-        first = self.matrices[0]
-        self.momentum = first.new_zeros(len(matrices), *first.shape)
-        self.row_sq = first.new_zeros(len(matrices), *first.shape[:-1], 1)
-        self.state = {f"{name}.momentum": self.momentum[i] for i, name in enumerate(matrices)}
-        if settings.normuon:
-            self.state |= {f"{name}.row_sq": self.row_sq[i] for i, name in enumerate(matrices)}
+        self.stacks = [as_stack(matrix.detach(), settings.squares) for matrix in self.matrices]
+        self.counts = [*map(len, self.stacks)]
+        self.momentum = torch.cat(self.stacks).zero_()
+        self.row_sq = self.momentum.new_zeros(*self.momentum.shape[:2], 1)
+        kinds = {"momentum": self.momentum} | ({"row_sq": self.row_sq} if settings.normuon else {})
+        self.state = {
+            f"{name}.{kind}": part.view(*matrices[name].shape[:-1], -1)
+            for kind, whole in kinds.items()
+            for name, part in zip(matrices, whole.split(self.counts), strict=True)
+        }
 
     def step(self, lr_multiplier: float) -> None:
-        grads = torch.stack([_grad(matrix) for matrix in self.matrices])
+        grads = torch.cat([as_stack(_grad(m), self.settings.squares) for m in self.matrices])
         self.momentum.lerp_(grads, 1 - self.settings.momentum)
         nesterov = grads.lerp_(self.momentum, self.settings.momentum)
-        updates = grads.copy_(orthogonalize(nesterov.to(self.dtype).flatten(0, -3)).view_as(grads))
-        lr, (rows, columns) = lr_multiplier * self.settings.lr, grads.shape[-2:]
+        updates = grads.copy_(orthogonalize(nesterov.to(self.dtype)))
+        lr, (rows, columns) = lr_multiplier * self.settings.lr, grads.shape[1:]
         scale = lr * max(1, rows / columns) ** 0.5
         updates *= scale * self._row_scales(updates) if self.settings.normuon else scale
-        torch._foreach_mul_(self.matrices, 1 - lr * self.settings.weight_decay)
-        torch._foreach_sub_(self.matrices, updates.unbind())
+        torch._foreach_mul_(self.stacks, 1 - lr * self.settings.weight_decay)
+        torch._foreach_sub_(self.stacks, updates.split(self.counts))
 
     def _row_scales(self, updates: Tensor) -> Tensor:
         """One over each row's recent norm, keeping the matrix's (NorMuon: Li et al. 2025)."""
@@ -146,7 +161,7 @@ class Optimizer:
             if p in embeddings:
                 by_lr[settings.embedding_lr][name] = p
             elif settings.muon and is_matrix and p in in_backbone:
-                by_shape[p.shape][name] = p
+                by_shape[as_stack(p, settings.squares).shape[1:]][name] = p
             else:
                 by_lr[settings.other_lr][name] = p
         self.rules: list[Rule] = [

@@ -32,7 +32,7 @@ MAX_EPOCHS = 40
 
 # Scaling rules. Each size is the lesser of what the text can fill and what the budget can train.
 VOCAB_BY_CHARACTERS = PowerLaw(0.85, 0.58)
-VOCAB_BY_WORK = PowerLaw(650, 0.4)  # the head costs as much as the blocks at about 4,000 tokens
+VOCAB_BY_WORK = PowerLaw(1200, 0.3)  # the head costs as much as the blocks at about 4,000 tokens
 PARAMETERS_BY_TOKENS = PowerLaw(800, 0.56)
 PARAMETERS_BY_WORK = PowerLaw(38_000, 0.7)
 STEP_TOKENS_BY_TOKENS = PowerLaw(4, 0.5)  # a step should be a small part of an epoch
@@ -127,6 +127,7 @@ def plan(
             optimization,
             weight_decay=pace.weight_decay(optimization.lr, memory, limit=1),
             normuon=True,
+            squares=capabilities.family == "hybrid",
             subword_lr=0 if tokenizer.is_alphabet else SUBWORD_LR,
         )
     can_tie = by_word and capabilities.family not in ("table", "recurrent")
@@ -139,7 +140,7 @@ def plan(
         tied=WORD_TYING if can_tie else 0,
         bpe_dropout=round(BPE_DROPOUT * risk, 3) if can_split else 0,
         bpe_dropout_fades=can_split,
-        calibrated=risk > 0 and not by_word,
+        calibrated=not (by_word or is_table),
         token_dropout=round(TOKEN_DROPOUT * risk, 3) if lengths is None else 0,
     )
 

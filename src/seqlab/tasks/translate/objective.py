@@ -24,7 +24,7 @@ from seqlab.training.device import Hardware
 from seqlab.training.step import Batch
 
 PROBE_TOKENS = 1500  # for each second of the allowance
-MIN_TEST_SOURCES = 100
+MIN_TEST_SOURCES, MAX_TEST_SOURCES = 100, 2000
 # Translating a source, against validating on it: 8 to 15 on Multi30k and CMUdict.
 VERDICT_SLOWDOWN = 12
 
@@ -68,7 +68,11 @@ class TeacherForcing(Objective[Translator, EncodedPairs]):
         forward = parameters(model.module) / (3 * COST.seq2seq_parameter_tokens) / setup.speed
         count = 1.5 * setup.allowance / (COST.beam_search_forward_passes * forward * length)
         wanted = list(references(val).items())
-        test = dict(wanted[:: max(1, round(len(wanted) / max(count, MIN_TEST_SOURCES)))])
+        test = dict(
+            wanted[
+                :: max(1, round(len(wanted) / np.clip(count, MIN_TEST_SOURCES, MAX_TEST_SOURCES)))
+            ]
+        )
         self.test = PairSplit(test, prepared.data.train, setup.allowance * COST.neighbours)
         self.test_share = len(test) / len(wanted)
 
