@@ -13,7 +13,7 @@ from seqlab.training.cost import COST
 from seqlab.training.device import choose_hardware
 
 
-@pytest.mark.parametrize(("ratio", "found"), [(1.1, 1), (2.1, 2), (0.5, 0.5), (0.01, 2**-1.5)])
+@pytest.mark.parametrize(("ratio", "found"), [(1.1, 1), (2.1, 2), (0.5, 0.5), (0.01, 0.25)])
 def test_a_measured_speed_is_rounded_and_bounded(ratio, found, monkeypatch):
     cpu = choose_hardware("cpu")
     assert speed.measured_speed(cpu) > 0

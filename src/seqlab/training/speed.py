@@ -11,7 +11,7 @@ from seqlab.training.cost import COST
 from seqlab.training.device import Hardware
 
 TOKENS, WIDTH, VOCABULARY, TRIES = 1024, 96, 512, 4
-MAX_SURPRISE = 3  # against the nominal speed, so that one bad moment cannot ruin a plan
+MAX_SURPRISE = 4  # against the nominal speed, so that one bad moment cannot ruin a plan
 STEP = 2**0.5  # speeds are rounded to its powers, so that like runs get like plans
 
 

@@ -13,8 +13,7 @@ from seqlab.data.tokenizer import Tokenizer
 from seqlab.models.contract import check_decoder
 from seqlab.plan import Plan
 from seqlab.tasks.base import Objective, Prepared, token_shares
-from seqlab.tasks.generate import batches
-from seqlab.tasks.generate.calibration import calibrate
+from seqlab.tasks.generate import batches, calibration
 from seqlab.tasks.generate.corpus import Corpus, characters, subsample
 from seqlab.tasks.generate.metrics import TextSplit
 from seqlab.tasks.generate.model import Generator
@@ -82,7 +81,9 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
 
         rows = encode(texts, model.tokenizer, model.meta.start, self.items)
         self.probe = Windows.over(rows, self.plan.shape.context).spread(probe_tokens)
-        self.probes_in_verdict = 1 + readings * rows.lengths.sum() / self.probe.rows.lengths.sum()
+        probed = self.probe.rows.lengths.sum()
+        validated = probed + (min(probed, calibration.TOKENS) if self.plan.calibrated else 0)
+        self.probes_in_verdict = (probed + readings * rows.lengths.sum()) / validated
         self.sample_length = int(np.clip(150 * allowance, 100, 400) * min(1, per_token / 2))
 
     def scoring_sizes(self, characters_per_token: float) -> tuple[float, float]:
@@ -114,7 +115,7 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
     def val_loss(self) -> float:
         """Weights are judged, and kept, with the temperature that suits them."""
         if self.plan.calibrated:
-            calibrate(self.model.module, self.probe)
+            calibration.calibrate(self.model.module, self.probe)
         return self._mean_loss(self.probe)
 
     def train_loss(self) -> float:

@@ -32,7 +32,7 @@ MAX_EPOCHS = 40
 
 # Scaling rules. Each size is the lesser of what the text can fill and what the budget can train.
 VOCAB_BY_CHARACTERS = PowerLaw(0.85, 0.58)
-VOCAB_BY_WORK = PowerLaw(1200, 0.3)  # the head costs as much as the blocks at about 4,000 tokens
+VOCAB_BY_WORK = PowerLaw(1700, 0.2)  # the head costs as much as the blocks at about 4,000 tokens
 PARAMETERS_BY_TOKENS = PowerLaw(800, 0.56)
 PARAMETERS_BY_WORK = PowerLaw(38_000, 0.7)
 STEP_TOKENS_BY_TOKENS = PowerLaw(4, 0.5)  # a step should be a small part of an epoch
