@@ -279,3 +279,11 @@ def test_it_learns_to_pronounce():
     pairs = pronunciations(3000)
     model = seqlab.train(pairs, task="translate", steps=300, **TINY)
     assert model.evaluate()["exact"] > 0.9 and model.translate("kamitu") == "K AA M IY T UW"
+
+
+def test_a_translation_that_runs_on_can_still_be_aligned(speller, monkeypatch):
+    context = speller.plan.shape.context
+    with pytest.raises(SeqlabError, match="limited to"):
+        speller.align("12", "七" * 2 * context)
+    monkeypatch.setattr(type(speller), "translate", lambda *_: "七" * 2 * context)
+    assert speller.align("12").target == ["七"] * (context - 1) + [""]

@@ -127,7 +127,7 @@ def plan(
             optimization,
             weight_decay=pace.weight_decay(optimization.lr, memory, limit=1),
             normuon=True,
-            squares=capabilities.family == "hybrid",
+            squares=model == "hybrid",
             subword_lr=0 if tokenizer.is_alphabet else SUBWORD_LR,
         )
     can_tie = by_word and capabilities.family not in ("table", "recurrent")

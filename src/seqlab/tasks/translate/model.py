@@ -97,12 +97,15 @@ class Translator(Model[Meta, PairSplit]):
         layers = [m for m in self.module.decoder.modules() if isinstance(m, CrossAttention)]
         if not layers:
             raise SeqlabError(f"{self.path} was trained without attention, so it cannot align.")
+        is_own, context = target is None, self.plan.shape.context
         target = self.translate(source) if target is None else target
         source, target = map(one_line, as_texts([source, target]))
         source = self.meta.habits.spaced(source)
         left = encode([source], self.tokenizer).padded()
         right = encode([target], self.tokenizer, lead=True).padded()
-        if max(left.size, right.size - 1) > (context := self.plan.shape.context):
+        if is_own:  # which may have run on: then it is cut, and keeps its boundary
+            right = np.delete(right, slice(context, -1), axis=1)
+        if max(left.size, right.size - 1) > context:
             raise SeqlabError(f"An alignment is limited to {context} tokens a side.")
         sides = (torch.tensor(s, device=self.hardware.device) for s in (left, right[:, :-1]))
         [looks] = attention_maps(layers[-1], lambda: self.module(*sides))

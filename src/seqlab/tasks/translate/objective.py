@@ -8,6 +8,7 @@ from torch import Tensor
 from seqlab import console
 from seqlab.data.batcher import Batcher
 from seqlab.data.batches import EpochSampler, Rows, by_length, padded_for_bpe_dropout, rounded
+from seqlab.data.split import spread
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.errors import SeqlabError
 from seqlab.models.contract import check_decoder
@@ -68,11 +69,7 @@ class TeacherForcing(Objective[Translator, EncodedPairs]):
         forward = parameters(model.module) / (3 * COST.seq2seq_parameter_tokens) / setup.speed
         count = 1.5 * setup.allowance / (COST.beam_search_forward_passes * forward * length)
         wanted = list(references(val).items())
-        test = dict(
-            wanted[
-                :: max(1, round(len(wanted) / np.clip(count, MIN_TEST_SOURCES, MAX_TEST_SOURCES)))
-            ]
-        )
+        test = dict(spread(wanted, np.clip(count, MIN_TEST_SOURCES, MAX_TEST_SOURCES)))
         self.test = PairSplit(test, prepared.data.train, setup.allowance * COST.neighbours)
         self.test_share = len(test) / len(wanted)
 

@@ -56,7 +56,6 @@ class Rates(NamedTuple):
     min_scale: float
 
 
-# The hybrid's norms, before each layer and on its queries and keys, let it bear higher ones.
 HYBRID_RATES, OTHER_RATES = Rates(0.02, 0.045, 1.3, 0.6), Rates(0.012, 0.03, 0.4, 0.9)
 
 
@@ -145,6 +144,7 @@ def plan(
         other_lr=rates.head_times_width / width * lr_scale,
         normuon=is_hybrid,
     )
+    is_worded = tokenizer.kind != "char" and not is_spelling
     return Plan(
         shape=shape,
         optimization=replace(
@@ -157,12 +157,8 @@ def plan(
         decoder_layers=None if settings.layers else decoder_layers,
         tied=TYING,
         label_smoothing=LABEL_SMOOTHING,
-        bpe_dropout=round(BPE_DROPOUT * risk, 3)
-        if tokenizer.kind == "bpe" and not is_spelling
-        else 0,
-        token_dropout=0
-        if tokenizer.kind == "char" or is_spelling
-        else round(TOKEN_DROPOUT * risk, 3),
+        bpe_dropout=round(BPE_DROPOUT * risk, 3) if is_worded and tokenizer.kind == "bpe" else 0,
+        token_dropout=round(TOKEN_DROPOUT * risk, 3) if is_worded else 0,
     )
 
 
