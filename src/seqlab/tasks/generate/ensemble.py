@@ -35,6 +35,8 @@ SPELT = Regime(epochs=12, decay_epochs=3.15, lr_scale=1.0, dropout=0.1)
 LOGOGRAPHIC = Regime(epochs=8, decay_epochs=2.0)
 MEMBER_SHARE = 1 / 4  # of the parameters that one network would have
 MAX_MEMBERS, MIN_STEPS = 12, 100
+# Shares of a regime's epochs: where one network is short of data, and that the first members need.
+BOUND_EPOCHS, FEW_EPOCHS, FEW_MEMBERS = 2 / 3, 3 / 8, 3
 MAX_TOKENS = 150_000  # a longer text has not been tried
 
 
@@ -55,7 +57,9 @@ def plan(
             raise SeqlabError("--members is for the tuned recipe's --model hybrid. Leave it out.")
         return single
     affordable = work / (tokens * recipe.work_per_token(shape.width, shape.layers, tokenizer.size))
-    is_data_bound = settings.seconds and affordable >= regime.epochs and tokens <= MAX_TOKENS
+    is_data_bound = (
+        settings.seconds and affordable >= BOUND_EPOCHS * regime.epochs and tokens <= MAX_TOKENS
+    )
     is_sized = setup.base or settings.width or settings.layers or settings.heads
     if not members and (is_sized or tokenizer.kind == "word" or not is_data_bound):
         return single
@@ -64,7 +68,8 @@ def plan(
     width = (settings.width or usual_width) // (members if members and setup.base else 1)
     per_token = recipe.work_per_token(width, settings.layers or layers, tokenizer.size)
     epochs = work / (COST.ensemble_overhead * tokens * per_token)  # of all the members together
-    members = members or min(MAX_MEMBERS, round(epochs / regime.epochs))
+    few = min(FEW_MEMBERS, int(epochs / (FEW_EPOCHS * regime.epochs)))
+    members = members or min(MAX_MEMBERS, max(few, round(epochs / regime.epochs)))
     if members < 2:
         return single
     steps_per_epoch = recipe.epoch_steps(tokens, single.batch, shape.context, lengths)
