@@ -50,6 +50,8 @@ class EncodedExamples(Prepared[Examples]):
 
 
 class LabelObjective(Objective[Classifier, EncodedExamples]):
+    is_pure = True
+
     def __init__(
         self, model: Classifier, prepared: EncodedExamples, setup: Setup[ClassifyOptions]
     ) -> None:

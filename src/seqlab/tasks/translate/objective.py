@@ -54,6 +54,8 @@ def encode_pairs(pairs: list[Pair], tokenizer: Tokenizer, limit: int) -> tuple[R
 
 
 class TeacherForcing(Objective[Translator, EncodedPairs]):
+    is_pure = True
+
     def __init__(
         self, model: Translator, prepared: EncodedPairs, setup: Setup[TranslateOptions]
     ) -> None:
