@@ -1,6 +1,7 @@
 """The GPU's path. What a CPU can check runs everywhere, and the rest where there is a GPU."""
 
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,10 +9,9 @@ import torch
 from conftest import TINY, assert_same_weights, command, ctrl_c, needs_cuda
 
 import seqlab
-from seqlab import SeqlabError, api, models
+from seqlab import SeqlabError, api
 from seqlab.data.sources import Inputs
 from seqlab.tasks import pipeline
-from seqlab.tasks.base import Objective
 from seqlab.tasks.configure import configure
 from seqlab.tasks.generate.objective import NextTokenObjective
 from seqlab.tasks.model import trained_model
@@ -118,50 +118,6 @@ def test_gpu_steps_do_not_synchronise(each_task):
     assert loss.isfinite()
 
 
-def on_cuda(like, records, monkeypatch, **options):
-    """A short run on this model's data, and how many of its steps were replayed."""
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    options = {"steps": 24, "dropout": 0.1, "precision": "fp32", "device": "cuda"} | options
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-        if not records:
-            patch.setattr(Objective, "is_recordable", False)
-        trained = seqlab.train(like.manifest.data, task=like.task, quiet=True, **options)
-    return trained.module.state_dict(), len(replays)
-
-
-@needs_cuda
-@pytest.mark.parametrize("model", [None, "gpt", "rnn", "gru", "lstm", "transformer", "tcn"])
-def test_cuda_graphs_take_the_plain_steps(each_task, model, monkeypatch):
-    found, replays = on_cuda(each_task, True, monkeypatch, model=model)
-    plain, none = on_cuda(each_task, False, monkeypatch, model=model)
-    assert replays >= 12 and none == 0
-    difference = sum((found[name] - plain[name]).abs().sum() for name in plain)
-    assert difference < 2e-3 * sum(tensor.abs().sum() for tensor in plain.values())
-
-
-@needs_cuda
-def test_a_step_too_large_to_record_is_taken_plainly(writer, monkeypatch):
-    plain, loss = on_cuda(writer, False, monkeypatch)[0], NextTokenObjective.loss
-
-    def limited(job, tokens):
-        value = loss(job, tokens)
-        if torch.cuda.is_current_stream_capturing():
-            torch.empty(1 << 42, device="cuda")
-        return value
-
-    monkeypatch.setattr(NextTokenObjective, "loss", limited)
-    found, replays = on_cuda(writer, True, monkeypatch)
-    assert replays == 0
-    torch.testing.assert_close(found, plain, atol=5e-3, rtol=0)
-
-
-def test_only_a_known_loss_is_recorded(book, monkeypatch):
-    monkeypatch.setitem(models.BACKBONES, "mine", models.BACKBONES["gpt"])
-    found = [objective([book], steps=1, model=name).is_recordable for name in ("gpt", "mine")]
-    assert found == [True, False]
-
-
 @pytest.mark.parametrize("where", ["import", "backward"])
 def test_any_failure_to_compile_leaves_an_eager_run(book, cli, monkeypatch, where):
     def unreadable(*_):
@@ -185,6 +141,29 @@ def test_a_resume_can_do_without_compiling(book, cli, monkeypatch, at_step):
     assert "Compiling" in cli("train", book, "--steps", 4, "--compile", "--out", "run").err
     outcome = cli("train", "--resume", "--out", "run", "--no-compile")
     assert outcome.code == 0 and "Compiling" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("pieces", "fits", "modes"),
+    [(1, 8, ["reduce-overhead"]), (2, 8, [None]), (1, 4, ["reduce-overhead", None])],
+)
+def test_cuda_graphs_are_only_for_whole_batches(writer, monkeypatch, pieces, fits, modes):
+    step, used = stepper(writer, choose_hardware("cpu"), batch=8), []
+
+    def compile(loss, mode, **_):
+        def limited(tokens):
+            if len(tokens) > fits:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return loss(tokens)
+
+        used.append(mode)
+        return limited
+
+    monkeypatch.setattr(torch, "compile", compile)
+    monkeypatch.setattr(Hardware, "has_cuda_graphs", True)
+    step.micro_batches, step.task.plan = pieces, replace(step.task.plan, compile=True)
+    step.warm_up()
+    assert step(0, 1.0).isfinite() and used == modes
 
 
 def test_clipping_works_on_a_device_without_foreach(book, monkeypatch):

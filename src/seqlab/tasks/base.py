@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqlab import models
 from seqlab.config import Options
 from seqlab.data import subwords
 from seqlab.data.batcher import send
@@ -61,8 +60,6 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
     has_outliers = False
     """Whether a batch's loss can be huge in a sound run."""
-    is_pure = False
-    """Whether `loss` depends only on tensors, and reads none of them back from a GPU."""
     checks = CHECKS
     """How many times to validate."""
     progress = 0.0
@@ -75,12 +72,6 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
         self.model, self.prepared, self.setup = model, prepared, setup
         self.network, self.plan, self.settings = model.module, model.plan, setup.settings
         self.place(model.hardware)
-
-    @property
-    def is_recordable(self) -> bool:
-        """Nothing is known of what a published model or a user's own does."""
-        is_ours = self.plan.shape.model in (*models.BUILT_IN, *self.model.kind.own_models)
-        return self.is_pure and is_ours and not self.plan.origin
 
     def place(self, hardware: Hardware) -> None:
         """Move the network, and whatever batches are cut from, to this hardware."""

@@ -26,6 +26,10 @@ class Hardware:
     is_exact: bool = False
     """Whether fp32 was asked for, and is not merely the faster here."""
 
+    @property
+    def has_cuda_graphs(self) -> bool:
+        return self.device.type == "cuda"
+
     @contextmanager
     def autocast(self) -> Iterator[None]:
         with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):

@@ -23,9 +23,6 @@ NEWTON_SCHULZ_STEPS = 4
 MIN_MATRIX_SIDE = 8  # a thinner one is a set of per-channel numbers, not a linear map
 ROW_SQ_WEIGHT = 0.05  # of the newest step, in each row's moving average: NorMuon's 1 - β₂
 
-Multiplier = float | Tensor
-"""A share of the peak learning rates. In a CUDA graph it is a tensor."""
-
 
 class Rule(Protocol):
     """One way of updating some parameters."""
@@ -33,7 +30,7 @@ class Rule(Protocol):
     state: dict[str, Tensor]
     """The live tensors that a checkpoint must hold, each named after its parameter."""
 
-    def step(self, lr_multiplier: Multiplier) -> None: ...
+    def step(self, lr_multiplier: float) -> None: ...
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -77,7 +74,7 @@ class Muon:
             for name, part in zip(matrices, whole.split(self.counts), strict=True)
         }
 
-    def step(self, lr_multiplier: Multiplier) -> None:
+    def step(self, lr_multiplier: float) -> None:
         grads = torch.cat([as_stack(_grad(m), self.settings.squares) for m in self.matrices])
         self.momentum.lerp_(grads, 1 - self.settings.momentum)
         nesterov = grads.lerp_(self.momentum, self.settings.momentum)
@@ -108,7 +105,7 @@ class AdamW:
         kinds = {"exp_avg": self.exp_avg, "exp_avg_sq": self.exp_avg_sq, "step": self.steps}
         self.state = {f"{n}.{k}": kinds[k][i] for i, n in enumerate(parameters) for k in kinds}
 
-    def step(self, lr_multiplier: Multiplier) -> None:
+    def step(self, lr_multiplier: float) -> None:
         grads = [_grad(p) for p in self.parameters]
         beta1, beta2 = self.settings.betas
         adamw(
@@ -134,7 +131,7 @@ class SubwordSharing:
         self.adam = AdamW({f"{name}.shared": self.deltas}, settings, lr * settings.subword_lr)
         self.state = self.adam.state
 
-    def step(self, lr_multiplier: Multiplier) -> None:
+    def step(self, lr_multiplier: float) -> None:
         grad = _grad(self.matrix)
         self.deltas.grad = F.embedding_bag(self.members, grad, self.offsets, mode="sum")
         self.deltas.zero_()
@@ -177,7 +174,7 @@ class Optimizer:
             self.rules.append(SubwordSharing(name, matrix, groups, settings, lr))
 
     @torch.no_grad()
-    def step(self, lr_multiplier: Multiplier) -> None:
+    def step(self, lr_multiplier: float) -> None:
         """Apply and clear the gradients, at this share of the peak learning rates."""
         if self.settings.clip:
             nn.utils.clip_grad_norm_(trainable(self.network), self.settings.clip)

@@ -4,7 +4,7 @@ A batch can be cut into micro-batches, for several processes or to save memory. 
 up to that of the whole batch, so the cut changes nothing but rounding.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple, Protocol
 
@@ -17,7 +17,6 @@ from seqlab.kernels.dropout import on_rows
 from seqlab.plan import Plan
 from seqlab.training.device import Hardware, is_out_of_memory
 from seqlab.training.distributed import Distributed
-from seqlab.training.graphs import Graphs
 from seqlab.training.optimizer import Optimizer
 
 
@@ -34,10 +33,6 @@ class Steppable(Protocol):
     network: nn.Module
     plan: Plan
     hardware: Hardware
-
-    @property
-    def is_recordable(self) -> bool:
-        """Whether its loss can be a CUDA graph: see `graphs.Graphs`."""
 
     def batch(self, step: int) -> Batch:
         """It must depend only on the step and the seed, which has already been given to torch."""
@@ -71,65 +66,44 @@ class Stepper:
                     self.loss, [device] if device.type == "cuda" else None, broadcast_buffers=False
                 )
 
-        is_whole = distributed.world_size == micro_batches == 1
-        records = is_whole and device.type == "cuda" and task.is_recordable
-        self.graphs = Graphs(self._whole_step) if records else None
-        self.lr_multiplier = torch.zeros((), device=device)  # where a graph reads it
-
     def __call__(self, step: int, lr_multiplier: float) -> Tensor:
         """Take the step, and return its loss without waiting for the device to work it out."""
-        batch, seed = self._batch(step)
-        if (loss := self._replay(batch, seed, lr_multiplier)) is None:
-            loss = self._gradient(batch, seed)
-            self.optimizer.step(lr_multiplier)
+        loss = self._gradient(step)
+        self.optimizer.step(lr_multiplier)
         return loss
 
     def warm_up(self) -> None:
         """Have any compiling done now, before the schedule starts."""
         if self.task.plan.compile:
             say("Compiling the network, which takes up to a minute the first time.")
-            try:
-                self.task_loss.compiled = torch.compile(self.task.loss, dynamic=False)
-            except Exception as error:  # it imports the compiler, which can fail in any way
-                self._stay_eager(error)
+            self._compile()
             self.task.network.train()
-            self._gradient(*self._batch(0))
+            self._gradient(0)
             self.task.network.zero_grad()
+
+    def _compile(self) -> None:
+        # A CUDA graph writes each micro-batch's gradient over the one before (pytorch#169545).
+        has_graphs = self.task.hardware.has_cuda_graphs and self.micro_batches == 1
+        try:
+            mode = "reduce-overhead" if has_graphs else None
+            self.task_loss.compiled = torch.compile(self.task.loss, mode=mode, dynamic=False)
+        except Exception as error:  # it imports the compiler, which can fail in any way
+            self._stay_eager(error)
 
     def _stay_eager(self, error: Exception) -> None:
         reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
         say(f"Training without compiling: {reason}")
         self.task_loss.compiled = None
 
-    def _batch(self, step: int) -> tuple[Batch, int]:
-        """With the seed of its dropout. Both follow from the step, so neither validation nor a
-        resume can change them."""
+    def _gradient(self, step: int) -> Tensor:
+        # Batches and dropout are seeded by the step, so neither validation nor a resume can
+        # change them.
         seed = (self.seed * 1_000_003 + step) % 2**62
         self._seed(2 * seed)
-        return self.task.batch(step), 2 * seed + 1
-
-    def _replay(self, batch: Batch, seed: int, lr_multiplier: float) -> Tensor | None:
-        """The step's loss, if a CUDA graph can take it."""
-        if self.graphs is None:
-            return None
-        self._seed(seed)
-        self.lr_multiplier.fill_(lr_multiplier)
-        try:
-            return self.graphs(batch.shares, *batch.tensors)
-        except torch.OutOfMemoryError:  # so large a step has little to gain from one
-            self.graphs = None
-            self.task.network.zero_grad()
-            return None
-
-    def _whole_step(self, shares: Tensor, *tensors: Tensor) -> Tensor:
-        loss = self._backward(tensors, shares.sum())
-        self.optimizer.step(self.lr_multiplier)
-        return loss
-
-    def _gradient(self, batch: Batch, seed: int) -> Tensor:
+        batch = self.task.batch(step)
         while True:
             try:
-                return self._backpropagate(batch, seed)
+                return self._backpropagate(batch, 2 * seed + 1)
             except Exception as error:
                 self._recover(error, len(batch.shares))
             self.task.network.zero_grad()
@@ -139,8 +113,10 @@ class Stepper:
         if is_out_of_memory(error):
             if self.distributed.world_size > 1 or self.micro_batches >= rows:
                 raise error
-            self.micro_batches, self.graphs = 2 * self.micro_batches, None
+            self.micro_batches *= 2
             say(f"Out of memory, so each batch is now taken in {self.micro_batches} pieces.")
+            if self.task_loss.compiled:
+                self._compile()
         elif self.task_loss.compiled and not isinstance(error, SeqlabError):
             self._stay_eager(error)  # if the fault is the network's own, it will come again
         else:
@@ -161,16 +137,12 @@ class Stepper:
             weight = self.distributed.world_size * batch.shares[first:last].sum()
             is_held = self.distributed.world_size > 1 and micro_batch < self.micro_batches - 1
             self._seed(seed, part)
-            holding = self.loss.no_sync() if is_held else nullcontext()  # type: ignore[operator]
-            with self.distributed.connected(), holding, on_rows(span):
-                losses.append(self._backward([t[span] for t in batch.tensors], weight))
+            with self.distributed.connected(), self.loss.no_sync() if is_held else nullcontext():  # type: ignore[operator]
+                with on_rows(span), self.task.hardware.autocast():
+                    loss = weight * self.loss(*(tensor[span] for tensor in batch.tensors))
+                loss.backward()
+            losses.append(loss.detach())
         return torch.stack(losses).sum()
-
-    def _backward(self, tensors: Sequence[Tensor], weight: Tensor) -> Tensor:
-        with self.task.hardware.autocast():
-            loss = weight * self.loss(*tensors)
-        loss.backward()
-        return loss.detach()
 
     def _seed(self, seed: int, part: int = 0) -> None:
         device = self.task.hardware.device

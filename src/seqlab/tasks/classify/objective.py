@@ -50,8 +50,6 @@ class EncodedExamples(Prepared[Examples]):
 
 
 class LabelObjective(Objective[Classifier, EncodedExamples]):
-    is_pure = True
-
     def __init__(
         self, model: Classifier, prepared: EncodedExamples, setup: Setup[ClassifyOptions]
     ) -> None:

@@ -26,7 +26,7 @@ Example = tuple[Windows, Tensor]
 
 
 class QuantileObjective(Objective[Forecaster, CutSeries]):
-    is_pure = has_outliers = True
+    has_outliers = True
 
     def __init__(
         self, model: Forecaster, prepared: CutSeries, setup: Setup[ForecastOptions]

@@ -54,8 +54,6 @@ class EncodedCorpus(Prepared[Corpus]):
 
 
 class NextTokenObjective(Objective[Generator, EncodedCorpus]):
-    is_pure = True
-
     def __init__(
         self, model: Generator, prepared: EncodedCorpus, setup: Setup[GenerateOptions]
     ) -> None:

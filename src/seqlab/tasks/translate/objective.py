@@ -54,8 +54,6 @@ def encode_pairs(pairs: list[Pair], tokenizer: Tokenizer, limit: int) -> tuple[R
 
 
 class TeacherForcing(Objective[Translator, EncodedPairs]):
-    is_pure = True
-
     def __init__(
         self, model: Translator, prepared: EncodedPairs, setup: Setup[TranslateOptions]
     ) -> None:
