@@ -228,6 +228,14 @@ def test_the_blend_calibrates_and_drops_a_useless_part():
     assert list(blend.weights) == ["network"]
 
 
+def test_the_blend_undoes_a_lean_towards_one_class():
+    rng = np.random.default_rng(0)
+    true = rng.normal(size=(600, 2))
+    labels, leaning = (true + rng.gumbel(size=true.shape)).argmax(1), {"bayes": true + np.eye(2)[0]}
+    odds = fit_blend(leaning, np.eye(2, dtype=bool)[labels]).probabilities(leaning)
+    assert (odds.argmax(1) == true.argmax(1)).mean() > 0.93
+
+
 @given(st.lists(st.text(), min_size=1, max_size=5))
 def test_ngrams_do_not_depend_on_neighbouring_texts(texts):
     together = Ngrams(3, 4).of(texts)

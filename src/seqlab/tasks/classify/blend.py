@@ -1,9 +1,10 @@
 """Turning several parts' scores into probabilities that mean what they say, and into answers.
 
-    P(class) = softmax(Σ weight[part] · scores[part])
+    P(class) = softmax(Σ weight[part] · scores[part] + offset[class])
 
-With one part this is temperature scaling (Guo et al. 2017). Where a text may have several labels,
-each has a sigmoid, an offset and a threshold of its own.
+With one part this is temperature scaling (Guo et al. 2017). The offsets undo the lean of an SVM
+of few texts towards the commonest class. Where a text may have several labels, each has a sigmoid
+and a threshold of its own.
 """
 
 from dataclasses import dataclass
@@ -33,14 +34,15 @@ class Blend:
     weights: dict[str, float]
     offsets: list[float] | None = None
     thresholds: list[float] | None = None
-    """These two are for several labels."""
+    """For several labels."""
     may_be_empty: bool = False
     """Whether a text may then have none."""
 
     def probabilities(self, parts: Parts) -> np.ndarray:
         logits = sum(weight * parts[name].astype(float) for name, weight in self.weights.items())
-        if self.offsets:
-            return _sigmoid(logits + np.array(self.offsets))
+        logits = logits + np.array(self.offsets or 0)
+        if self.thresholds:
+            return _sigmoid(logits)
         probs = np.exp(logits - np.max(logits, axis=1, keepdims=True))
         return probs / probs.sum(axis=1, keepdims=True)
 
@@ -77,25 +79,26 @@ def fit_blend(parts: Parts, truth: np.ndarray, is_multi_label: bool = False) -> 
 
     def cost(x: np.ndarray) -> tuple[float, np.ndarray]:
         shares, offsets, total = x[:count], x[count:], x[:count].sum()
-        logits = np.einsum("p,ptc->tc", shares, scores)
+        logits = np.einsum("p,ptc->tc", shares, scores) + offsets
         if is_multi_label:
-            logits += offsets
             normalizers, probs = np.logaddexp(0, logits), _sigmoid(logits)
         else:
             logits -= logits.max(axis=1, keepdims=True)
             sums = (probs := np.exp(logits)).sum(axis=1, keepdims=True)
             normalizers, probs = np.log(sums), probs / sums
         errors, gaps = probs - targets, shares / total - usual
-        spread = offsets - offsets.sum() / max(1, len(offsets))
+        spread = offsets - offsets.mean()
         unusual = TRUST * gaps @ gaps + np.log(total) ** 2 + OFFSET_PENALTY * spread @ spread
         of_shares = np.einsum("tc,ptc->p", errors, scores)
         of_shares += (TRUST * (gaps - gaps @ shares / total) + np.log(total)) / total
-        of_offsets = errors.sum(0)[: len(offsets)] + OFFSET_PENALTY * spread
+        of_offsets = errors.sum(0) + OFFSET_PENALTY * spread
         loss = normalizers.sum() - (targets * logits).sum() + unusual / 2
         return loss, np.concatenate([of_shares, of_offsets])
 
-    start = np.append(usual, np.zeros(truth.shape[1] * is_multi_label))
-    bounds = [(1e-3 if i < count else None, None) for i in range(len(start))]
+    start = np.append(usual, np.zeros(truth.shape[1]))
+    # A network learns its own offsets, and then answers as its export does.
+    is_free = is_multi_label or not {*names} <= {"network", "encoder"}
+    bounds = [(1e-3, None)] * count + [(None, None) if is_free else (0, 0)] * truth.shape[1]
     x = minimize(cost, start, jac=True, bounds=bounds, tol=1e-7).x
     useful = x[:count] >= USELESS * x[:count].max()
     if not useful.all():
@@ -103,8 +106,8 @@ def fit_blend(parts: Parts, truth: np.ndarray, is_multi_label: bool = False) -> 
         return fit_blend(kept, truth, is_multi_label)
     weights = dict(zip(names, (x[:count] * units).tolist(), strict=True))
     if not is_multi_label:
-        return Blend(weights)
-    probs = Blend(weights, x[count:].tolist()).probabilities(parts)
+        return Blend(weights, x[count:].tolist())
+    probs = _sigmoid(np.einsum("p,ptc->tc", x[:count], scores) + x[count:])
     return Blend(weights, x[count:].tolist(), _thresholds(probs, truth), not truth.any(1).all())
 
 

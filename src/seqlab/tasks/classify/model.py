@@ -320,7 +320,7 @@ class Classifier(Model[Meta, LabelledSplit]):
             logits = network(tokens) * blend.weights["network"]
             return (
                 (logits + logits.new_tensor(blend.offsets)).sigmoid()
-                if blend.offsets
+                if blend.thresholds
                 else logits.softmax(-1)
             )
 
