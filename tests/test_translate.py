@@ -20,6 +20,7 @@ from seqlab.data.tokenizer import Tokenizer
 from seqlab.decoding.beam import beam_search
 from seqlab.tasks.translate import baseline, metrics, recipe
 from seqlab.tasks.translate.habits import Habits
+from seqlab.tasks.translate.objective import TeacherForcing
 from seqlab.tasks.translate.options import TranslateOptions
 from seqlab.tasks.translate.search import encode
 
@@ -287,3 +288,14 @@ def test_a_translation_that_runs_on_can_still_be_aligned(speller, monkeypatch):
         speller.align("12", "七" * 2 * context)
     monkeypatch.setattr(type(speller), "translate", lambda *_: "七" * 2 * context)
     assert speller.align("12").target == ["七"] * (context - 1) + [""]
+
+
+def test_a_rising_loss_neither_stops_a_translator_nor_costs_it_its_last_weights(
+    speller, monkeypatch
+):
+    losses = (1 + i / 10 for i in range(100))
+    monkeypatch.setattr(TeacherForcing, "val_loss", lambda self: next(losses))
+    monkeypatch.setattr(recipe, "MAX_EPOCHS", 0.1)
+    options = TINY | {"task": "translate", "time": "1h", "batch": 2, "width": 8, "layers": 1}
+    history = seqlab.train(speller.manifest.data, **options).history
+    assert (history["ending"], history["best_step"]) == ("converged", history["step"])

@@ -60,6 +60,8 @@ class Objective(ABC, Generic[ModelT, PreparedT]):
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
     has_outliers = False
     """Whether a batch's loss can be huge in a sound run."""
+    keeps_last = False
+    """Whether the last weights are kept, whatever the held-out loss."""
     checks = CHECKS
     """How many times to validate."""
     progress = 0.0

@@ -40,7 +40,8 @@ class History:
         """Whether the held-out loss has stayed clearly above its best, and is not coming back."""
         last = [check["held_out"] for check in self.checks[1:][-PATIENCE:]]
         return (
-            sum(loss > CLEARLY * self.best_loss for loss in last) == PATIENCE
+            self.best_step < self.step
+            and sum(loss > CLEARLY * self.best_loss for loss in last) == PATIENCE
             and last[-1] >= last[0]
         )
 

@@ -37,6 +37,8 @@ class Trainable(Steppable, Protocol):
     """Brings `loss` to the units of `val_loss`, so that the two can be shown side by side."""
     has_outliers: bool
     """Whether a batch's loss can be huge in a sound run."""
+    keeps_last: bool
+    """Whether the last weights are kept, whatever the held-out loss."""
     checks: int
     progress: float
 
@@ -200,6 +202,7 @@ class Trainer:
     def _check(self) -> None:
         losses = {"training": self._train_loss(), "held_out": self._val_loss()}
         tolerance = REFIT_TOLERANCE if self.task.plan.refit else 0.0
+        tolerance = math.inf if self.task.keeps_last else tolerance
         if self.history.record(self.clock(), tolerance, **losses):
             self.best = self._copy_of_weights()
         self._log(**losses)

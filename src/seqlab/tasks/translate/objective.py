@@ -54,6 +54,8 @@ def encode_pairs(pairs: list[Pair], tokenizer: Tokenizer, limit: int) -> tuple[R
 
 
 class TeacherForcing(Objective[Translator, EncodedPairs]):
+    keeps_last = True  # on few pairs the loss rises while the translations go on improving
+
     def __init__(
         self, model: Translator, prepared: EncodedPairs, setup: Setup[TranslateOptions]
     ) -> None:
