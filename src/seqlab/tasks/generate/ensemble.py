@@ -35,7 +35,7 @@ SPELT = Regime(epochs=12, decay_epochs=3.15, lr_scale=1.0, dropout=0.1)
 LOGOGRAPHIC = Regime(epochs=8, decay_epochs=2.0)
 MEMBER_SHARE = 1 / 4  # of the parameters that one network would have
 MAX_MEMBERS, MIN_STEPS = 12, 100
-# Shares of a regime's epochs: where one network is short of data, and that the first members need.
+# Shares of a regime's epochs: where one network is short of data, and that a third member needs.
 BOUND_EPOCHS, FEW_EPOCHS, FEW_MEMBERS = 2 / 3, 3 / 8, 3
 MAX_TOKENS = 150_000  # a longer text has not been tried
 
@@ -48,7 +48,7 @@ def plan(
     tokenizer: Tokenizer,
     work: float,
 ) -> Plan:
-    """As many members as there is time to train; or `single`, if that is not even two. Its sizes
+    """As many members as there is time to train; or `single`, if time is its limit. Its sizes
     are each member's, until it is `packed`."""
     settings, members, shape = setup.settings, setup.options.members, single.shape
     regime = _regime(tokenizer, lengths is not None)
@@ -69,7 +69,7 @@ def plan(
     per_token = recipe.work_per_token(width, settings.layers or layers, tokenizer.size)
     epochs = work / (COST.ensemble_overhead * tokens * per_token)  # of all the members together
     few = min(FEW_MEMBERS, int(epochs / (FEW_EPOCHS * regime.epochs)))
-    members = members or min(MAX_MEMBERS, max(few, round(epochs / regime.epochs)))
+    members = members or min(MAX_MEMBERS, max(2, few, round(epochs / regime.epochs)))
     if members < 2:
         return single
     steps_per_epoch = recipe.epoch_steps(tokens, single.batch, shape.context, lengths)
