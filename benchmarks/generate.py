@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from babel import Locale
-from harness import HERE, PICTURES, main, report, saved, scored, shakespeare, timed, trained
+from harness import HERE, PICTURES, budget, main, report, saved, scored, shakespeare, timed, trained
 
 from seqlab.data.datasets import locate, python_reference
 
@@ -16,7 +16,7 @@ AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 
 def on_shakespeare(seconds: int, seeds: range, env: dict[str, str] | None = None) -> dict:
-    train, val = shakespeare()
+    (train, val), seconds = shakespeare(), budget(seconds) if seconds < 600 else seconds
     runs = [trained(train, "--val", val, "--time", seconds, "--seed", s, env=env) for s in seeds]
     runs = [scored(run, val, "--window", 256) for run in runs]
     label = f"tiny Shakespeare, {seconds} s{', AVX2 only' if env else ''}"
@@ -54,8 +54,17 @@ def draw(ours: list[dict], plain: list[dict]) -> None:
 
 
 def avx2(seeds: range) -> None:
-    for seconds in (5, 15):
-        on_shakespeare(seconds, seeds, AVX2_ONLY)
+    on_shakespeare(20, seeds, AVX2_ONLY)
+
+
+def fixed_cost(seeds: range) -> None:
+    """A step of 2 × 64 tokens, which is mostly what any step costs."""
+    flags = "--steps", 300, "--batch", 2, "--context", 64, "--width", 96, "--layers", 2
+    runs = [trained(shakespeare()[0], *flags, "--vocab", 2048, "--seed", s) for s in seeds]
+    histories = (json.loads((run["run"] / "results.json").read_text())["history"] for run in runs)
+    report(
+        "2 × 64 tokens", ({"ms": 1000 * h["stepping_seconds"] / h["step"]} for h in histories), "ms"
+    )
 
 
 def names(seeds: range) -> None:
@@ -118,4 +127,4 @@ def small(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(race, ten_minutes, avx2, names, other_texts, small)
+    main(race, ten_minutes, avx2, fixed_cost, names, other_texts, small)

@@ -1,6 +1,7 @@
 """What the benchmarks share: running the real command, timing it and reading its results.
 
 Every benchmark takes the names of its sections as arguments (default: all of them) and --seeds N.
+With --scaled, the short budgets grow by as much as this machine is slower than the reference.
 Data sets are downloaded, or read from the folder that SEQLAB_DATA names.
 """
 
@@ -22,7 +23,8 @@ from seqlab.data.datasets import locate
 HERE = Path(__file__).parent
 PICTURES = HERE.parent / "docs" / "pictures"
 SCRATCH = Path(tempfile.mkdtemp(prefix="seqlab-benchmark-"))
-_numbers = count()
+REFERENCE_STEP = 43  # milliseconds for one step of the plain recipe, on two cores of a Zen 5
+_numbers, _scale = count(), 1.0
 # A child's peak memory starts at its parent's, so it is started from a small process.
 MEASURE = """
 import os, sys, time
@@ -86,6 +88,10 @@ def report(label: str, runs: Iterable[dict[str, Any]], *keys: str) -> dict[str, 
     return medians
 
 
+def budget(seconds: float) -> float:
+    return round(_scale * seconds, 1)
+
+
 def saved(name: str, text: str) -> Path:
     (SCRATCH / name).write_text(text, "utf-8")
     return SCRATCH / name
@@ -99,12 +105,15 @@ def shakespeare() -> tuple[Path, Path]:
 
 
 def main(*sections: Callable[[range], None]) -> None:
+    global _scale
     by_name = {section.__name__: section for section in sections}
     parser = argparse.ArgumentParser()
     parser.add_argument("sections", nargs="*", help=", ".join(by_name))
     parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    print(f"One step of the plain recipe: {timed(HERE / 'plain.py').out.strip()} ms", flush=True)
+    parser.add_argument("--scaled", action="store_true")
+    arguments, step = parser.parse_args(), float(timed(HERE / "plain.py").out)
+    _scale = step / REFERENCE_STEP if arguments.scaled else 1.0
+    print(f"One step of the plain recipe: {step} ms", flush=True)
     for name in arguments.sections or by_name:
         by_name[name](range(arguments.seeds))
     print(f"The runs are in {SCRATCH}")

@@ -8,13 +8,13 @@ import sys
 import sysconfig
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from babel import Locale, localedata
-from harness import SCRATCH, main, saved, seqlab, trained
+from harness import SCRATCH, budget, main, saved, seqlab, trained
 from statsmodels import datasets
 
 import seqlab as library
@@ -77,29 +77,33 @@ def over_http(run: Path, task: str, body: dict) -> tuple[float, float]:
             server.terminate()
 
 
-def rows(task: str, label: str, data: Path, models: tuple[str, ...], texts: list[str] = ()) -> None:
+def row(task: str, label: str, data: Path, *flags: object, texts: Sequence[str] = ()) -> Path:
     """The prediction is 500 characters or an item, these texts, or one forecast."""
-    body = {"texts": texts} if texts else {}
+    body = {"texts": [*texts]} if texts else {}
     given = [saved("texts.txt", "\n".join(texts))] if texts else []
+    run = trained(data, "--task", task, "--time", budget(SECONDS), *flags)
+    path, results = run["run"], json.loads((run["run"] / "results.json").read_text())
+    began, training = results["history"]["began"] or results["seconds"], run["training_s"]
+    loading, model = seconds(lambda: library.load(path, "cpu")), library.load(path, "cpu")
+    figures = [
+        seconds(model.rescore),
+        seqlab(task, path, *given).seconds,
+        loading,
+        seconds(lambda: getattr(model, task)(*body.values())),
+        *over_http(path, task, body),
+    ]
+    verdict = results["seconds"] - began - training
+    costs = f"{began:.1f} | {training:.1f} | {run['steps']} | {verdict:.1f}"
+    costs += f" | {run['command_s']:.1f} | {run['peak_mb']:.0f}"
+    print(f"| {task}, {label} | {costs} | {' | '.join(f'{s:.2f}' for s in figures)} |", flush=True)
+    return path
+
+
+def rows(
+    task: str, label: str, data: Path, models: Sequence[str], texts: Sequence[str] = ()
+) -> None:
     for name in models:
-        run = trained(data, "--task", task, "--model", name, "--time", SECONDS)
-        path, results = run["run"], json.loads((run["run"] / "results.json").read_text())
-        began, training = results["history"]["began"], run["training_s"]
-        loading, model = seconds(lambda p=path: library.load(p, "cpu")), library.load(path, "cpu")
-        figures = [
-            seconds(lambda m=model: m.rescore()),
-            seqlab(task, path, *given).seconds,
-            loading,
-            seconds(lambda m=model: getattr(m, task)(*body.values())),
-            *over_http(path, task, body),
-        ]
-        verdict = results["seconds"] - began - training
-        costs = f"{began:.1f} | {training:.1f} | {run['steps']} | {verdict:.1f}"
-        costs += f" | {run['command_s']:.1f} | {run['peak_mb']:.0f}"
-        print(
-            f"| {task}, {label}, `{name}` | {costs} | {' | '.join(f'{s:.2f}' for s in figures)} |",
-            flush=True,
-        )
+        row(task, f"{label}, `{name}`", data, "--model", name, texts=texts)
 
 
 def generate(seeds: range) -> None:
@@ -157,7 +161,11 @@ def forecast(seeds: range) -> None:
     rows("forecast", "shops", saved("shops.csv", shops.to_csv()), models)
 
 
-if __name__ == "__main__":
+def table_of(*sections: Callable[[range], None]) -> None:
     library.tune_process()
     print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-    main(generate, classify, translate, forecast)
+    main(*sections)
+
+
+if __name__ == "__main__":
+    table_of(generate, classify, translate, forecast)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Sequence, Set
+from functools import cache
 from itertools import compress
 from typing import Literal, TypeVar
 
@@ -45,13 +46,14 @@ def _stems(texts: Sequence[str], rule: DedupRule) -> tuple[list[str], list[str]]
         folded = [unicodedata.normalize("NFC", text).replace("−", "-") for text in folded]
     # Most of what goes is ASCII, which `translate` removes far faster than a pattern would.
     signs = bytes(code for code in range(1, 128) if _is_ignored(chr(code), rule))
-    keys = "\0".join(folded).encode().translate(None, signs).decode().split("\0")
-    others = set("".join(key for key in keys if not key.isascii()))
+    joined = "\0".join(folded).encode().translate(None, signs).decode()
+    others = () if joined.isascii() else {*joined} - {"\0"}
     if rest := "".join(sorted(c for c in others if _is_ignored(c, rule))):
-        keys = [key if key.isascii() else re.sub(f"[{rest}]+", "", key) for key in keys]
-    return keys, folded
+        joined = re.sub(f"[{rest}]+", "", joined)
+    return joined.split("\0"), folded
 
 
+@cache
 def _is_ignored(character: str, rule: DedupRule) -> bool:
     if rule == "alphanumeric":
         return not character.isalnum()

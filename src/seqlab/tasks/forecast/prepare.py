@@ -28,7 +28,7 @@ MAX_BACKTESTED_VALUES = 4_000_000
 LENGTHS, SMOOTHING_SHARES = (150, 500), (0.45, 0.12)
 """The most of the budget that ETS and Theta get. They add little where series are long."""
 BACKTEST_SHARE = 0.2  # of that
-MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS = 30, 500  # series
+MIN_SMOOTHED, MAX_SMOOTHED_BACKTESTS = (30, 8), 500  # series; a long one tells more
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +147,8 @@ def _smooth(
     weight, so most of the time goes to the forecast itself."""
     panel, seconds = backtests[0].series.panel, setup.settings.seconds
     order, started = turns(len(panel.names)).tolist(), time.perf_counter()
-    share = float(np.interp(np.median(panel.ends - panel.starts), LENGTHS, SMOOTHING_SHARES))
+    length = np.median(panel.ends - panel.starts)
+    share, fewest = (float(np.interp(length, LENGTHS, y)) for y in (SMOOTHING_SHARES, MIN_SMOOTHED))
     allowed = share * seconds if seconds else math.inf
     most = len(order) if seconds else int(setup.allowance * COST.smoothed_series)
 
@@ -160,6 +161,6 @@ def _smooth(
         return len(order[:limit])
 
     backtested = run(
-        backtests, MIN_SMOOTHED, min(most, MAX_SMOOTHED_BACKTESTS), BACKTEST_SHARE * allowed
+        backtests, round(fewest), min(most, MAX_SMOOTHED_BACKTESTS), BACKTEST_SHARE * allowed
     )
     return backtested, run([newest], backtested, most, allowed) if newest else 0

@@ -1,5 +1,6 @@
 """Predicting each token from those before it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ from seqlab.training.step import Batch
 
 MIN_TEST_CHARACTERS = 8000
 MIN_PROBE_TOKENS, MAX_PROBE_TOKENS = 2000, 60_000
+LABEL_QUANTILES = 1 / 6, 1 / 2, 5 / 6
 FADING = 0.5, 0.8  # the part of the run over which BPE dropout fades
 OVERHEAD_PARAMETERS = 200_000  # what scoring a token costs besides its matrix products
 
@@ -138,17 +140,26 @@ class NextTokenObjective(Objective[Generator, EncodedCorpus]):
         return self.probes_in_verdict * validation_seconds + self.sampling_seconds() + copy_check
 
     def sampling_seconds(self) -> float:
-        return self.sample_length / COST.sampled_characters
+        return len(self._sampled_labels()) * self.sample_length / COST.sampled_characters
 
     def preview(self) -> str | None:
-        return console.shorten(" | ".join(self._sample(6 if self.items else 1, 70)))
+        samples = self._sample(6 if self.items else 1, 70, self._sampled_labels()[0])
+        return console.shorten(" | ".join(samples))
 
     def samples_to_check(self) -> list[str]:
         """For the verdict to look for in the training text."""
         if not self.items:
             return self._sample(4, self.sample_length)
-        longest = self.model.meta.longest
-        return self._sample(int(np.clip(4000 // longest, 8, 100)), min(2 * longest, 1000))
+        longest, labels = self.model.meta.longest, self._sampled_labels()
+        count, length = int(np.clip(4000 // longest, 8, 100)) // len(labels), min(2 * longest, 1000)
+        return [sample for label in labels for sample in self._sample(count, length, label)]
+
+    def _sampled_labels(self) -> Sequence[str | None]:
+        """Each is written apart, so a few stand for all: from the commonest to the rarer."""
+        if not (sizes := self.model.meta.labels):
+            return [None]
+        shares = np.cumsum([*sizes.values()]) / sum(sizes.values())
+        return [[*sizes][place] for place in shares.searchsorted(LABEL_QUANTILES)]
 
     def _sample(self, count: int, length: int, label: str | None = None) -> list[str]:
         rng = np.random.default_rng(self.settings.seed)
