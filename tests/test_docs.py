@@ -46,6 +46,9 @@ def workplace(write, monkeypatch, tiny_published):
     for stem in ("train", "test"):
         for ending, side in zip(("en", "de"), zip(*numerals(60), strict=True), strict=True):
             write(f"{stem}.{ending}", "\n".join(side))
+            write(f"train.tags.de-en.{ending}", "\n".join(side))
+            segments = "".join(f"<seg>{text}</seg>" for text in side)
+            write(f"IWSLT16.TED.tst2014.de-en.{ending}.xml", f"<mteval>{segments}</mteval>")
     write("poems.json", json.dumps([{"paragraphs": [name, name]} for name in names(40)]))
     write(
         "names.csv",

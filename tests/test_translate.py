@@ -16,9 +16,11 @@ from hypothesis import strategies as st
 import seqlab
 from seqlab import Interrupted, SeqlabError
 from seqlab.config import Search
+from seqlab.data.sources import ReadContext
 from seqlab.data.tokenizer import Tokenizer
 from seqlab.decoding.beam import beam_search
 from seqlab.tasks.translate import baseline, metrics, recipe
+from seqlab.tasks.translate.data import read_pairs
 from seqlab.tasks.translate.habits import Habits
 from seqlab.tasks.translate.objective import TeacherForcing
 from seqlab.tasks.translate.options import TranslateOptions
@@ -299,3 +301,25 @@ def test_a_rising_loss_neither_stops_a_translator_nor_costs_it_its_last_weights(
     options = TINY | {"task": "translate", "time": "1h", "batch": 2, "width": 8, "layers": 1}
     history = seqlab.train(speller.manifest.data, **options).history
     assert (history["ending"], history["best_step"]) == ("converged", history["step"])
+
+
+def test_iwslts_files_are_read_as_distributed(write):
+    about = '<doc docid="1" genre="lectures">\n<url>http://example.com</url>\n<title>T</title>\n'
+    credit = '<translator href="">T</translator>\n'
+    tagged = (
+        write("train.tags.de-en.de", f"{about}{credit} Hallo. \n<3 Danke.\n</doc>\n"),
+        write("train.tags.de-en.en", f"{about} Hello. \n<3 Thanks.\n</doc>\n"),
+    )
+    xml = '<?xml version="1.0"?>\n<mteval>\n<srcset>\n{}<seg id="1"> {} </seg>\n</doc></srcset>'
+    segmented = (
+        write("a.xml", xml.format(about, "A &amp; B")),
+        write("b.xml", xml.format("", "C & D")),
+    )
+
+    def pairs(paths):
+        return read_pairs([*map(str, paths)], "train", (None, None), ReadContext())[0]
+
+    assert pairs(tagged) == [("Hallo.", "Hello."), ("<3 Danke.", "<3 Thanks.")]
+    assert pairs(segmented) == [("A & B", "C & D")]
+    with pytest.raises(SeqlabError, match="does not read"):
+        pairs([write("other.xml", "<a>b</a>"), segmented[1]])

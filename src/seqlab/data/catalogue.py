@@ -15,6 +15,8 @@ class Dataset:
     parts: dict[str, dict[str, str]]
     gzipped: bool = False
     """Each file is published with .gz after its name. The sums are of the unpacked files."""
+    published_as: str | None = None
+    """The name that its one file is published under, if that is another."""
     archive: tuple[str, str] | None = None
     """The name and sum of one published archive that holds all parts, as folders of classes.
     `parts` then names an archive of each part alone, which SEQLAB_DATA may hold instead."""
@@ -148,5 +150,16 @@ DATASETS = {
                 "airline-passengers.csv": "8cb51be753a718d9be5d76d7e238cc224792754676adc21faa59e954b0201621",
             },
         },
+    ),
+    "stocks": Dataset(
+        "forecast",
+        "stocks",
+        GITHUB + "mementum/backtrader/b853d7c90b6721476eb5a5ea3135224e33db1f14/datas/",
+        {
+            "train": {
+                "orcl-1995-2014.csv": "352b9e0985969d2eb27bfbf65049da3c68fd2a5eebc2d43bec7ccfe553521253",
+            },
+        },
+        published_as="orcl-1995-2014.txt",
     ),
 }  # fmt: skip

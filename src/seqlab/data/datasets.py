@@ -81,7 +81,8 @@ def _local_folder(dataset: Dataset) -> Path | None:
 
 def _fetch(dataset: Dataset, name: str, checksum: str, pause: Pause) -> Path:
     """The file, under its published name or unpacked. One that is there is never replaced."""
-    published, local = f"{name}.gz" if dataset.gzipped else name, _local_folder(dataset)
+    published = dataset.published_as or (f"{name}.gz" if dataset.gzipped else name)
+    local = _local_folder(dataset)
     folder = local or cache.root() / dataset.folder
     path = folder / (name if (folder / name).is_file() else published)
     if path.is_file():

@@ -22,6 +22,7 @@ from seqlab.data.text import (
     suffix,
 )
 from seqlab.errors import SeqlabError
+from seqlab.tasks.translate import iwslt
 from seqlab.tasks.translate.options import TranslateOptions
 
 Pair = tuple[str, str]
@@ -111,8 +112,14 @@ def references(pairs: Sequence[Pair]) -> dict[str, list[str]]:
 
 def _aligned(paths: list[Path], ctx: ReadContext) -> tuple[list[str], list[str]]:
     for path in paths:
-        check_format(path, is_table=True)
+        check_format(path, is_table=suffix(path) != ".xml")
     texts = read_texts(paths, ctx)
+    for i, path in enumerate(paths):
+        if (talks := iwslt.sentences(path, texts[i])) is None:
+            check_format(path, is_table=True)
+        else:
+            ctx.note(f"{path}: took its {len(talks):,} sentences, and left out IWSLT's tags.")
+            texts[i] = "\n".join(talks)
     left, right = map(split_lines, texts)
     if len(left) != len(right):
         left, right = (split_lines(text.rstrip()) for text in texts)
