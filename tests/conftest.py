@@ -106,13 +106,15 @@ def sales(days=600, seed=0):
     return pd.DataFrame({"date": pd.date_range("2020-01-06", periods=days), "sales": values})
 
 
+def required(found, name):
+    """Something that .ci/run installs. Elsewhere, a test that needs a missing one is skipped."""
+    if not found:
+        (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(f"{name} is missing")
+    return found
+
+
 def program(name):
-    """A program that .ci/run installs. Elsewhere, a test that needs a missing one is skipped."""
-    if found := shutil.which(name):
-        return found
-    (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(
-        f"{name} is not on the PATH"
-    )
+    return required(shutil.which(name), name)
 
 
 def command(*arguments, **options):

@@ -16,9 +16,9 @@ from sklearn.metrics import f1_score
 
 import seqlab
 from seqlab import Interrupted, SeqlabError
-from seqlab.cli.output import inert
 from seqlab.data.ngrams import Ngrams, narrowed, normalized
 from seqlab.data.sources import ReadContext
+from seqlab.data.tables.writing import inert
 from seqlab.tasks.classify import baseline, metrics, verdict
 from seqlab.tasks.classify.blend import Blend, fit_blend
 from seqlab.tasks.classify.reading import Reader

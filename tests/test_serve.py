@@ -3,12 +3,15 @@
 import itertools
 import signal
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import openai
 import pytest
+import torch
 from conftest import command, posix_only, sales, served
 
 from seqlab.tasks.generate.sampler import Draft
@@ -27,11 +30,16 @@ def web():
 
 
 @pytest.fixture
-def complete(address):
+def client(address):
     http = openai.DefaultHttpxClient(trust_env=False)
     with openai.OpenAI(base_url=f"{address}/v1", api_key="none", http_client=http) as client:
-        [model] = client.models.list()
-        yield lambda **options: client.completions.create(model=model.id, **options)
+        yield client
+
+
+@pytest.fixture
+def complete(client):
+    [model] = client.models.list()
+    return lambda **options: client.completions.create(model=model.id, **options)
 
 
 @posix_only
@@ -53,7 +61,7 @@ def test_generating_gives_what_the_library_does(writer, address, web):
     for n in (1, 3):
         body = options | {"n": n}
         answer = web.post(f"{address}/api/generate", json=body).json()
-        assert answer == {"samples": writer.samples(**body)}
+        assert answer["samples"] == writer.samples(**body) and "春" in answer["notes"][0]
         streamed = web.post(f"{address}/api/generate", json=body | {"stream": True})
         assert streamed.text == writer.generate(**body)
     tokens = web.post(f"{address}/api/next", json={"prompt": "The", "top_k": 3}).json()["tokens"]
@@ -70,7 +78,7 @@ def test_the_other_tasks_give_what_the_library_does(judge, speller, prophet, web
         assert "/api/classify" in web.post(f"{address}/v1/completions", json={}).text
     with served(speller) as address:
         answer = web.post(f"{address}/api/translate", json={"texts": numbers}).json()
-        assert answer == {"translations": speller.translate(numbers)}
+        assert answer == {"translations": speller.translate(numbers), "notes": []}
     with served(prophet) as address:
         for body, data in ({}, None), ({"csv": newer.to_csv(index=False)}, newer):
             rows = web.post(f"{address}/api/forecast", json=body).json()["forecast"]
@@ -105,9 +113,93 @@ def test_the_openai_client(writer, complete):
             choice.finish_reason
         ]
     assert complete(prompt="A", max_tokens=0).choices[0].text == ""
-    for refused in ({"logprobs": 2}, {"temperature": -1}, {"frequency_penalty": 1}):
+    for refused in ({"best_of": 2}, {"temperature": -1}, {"frequency_penalty": 1}):
         with pytest.raises(openai.APIStatusError, match=next(iter(refused))):
             complete(prompt="A", **refused)
+
+
+def test_logprobs_are_the_networks(writer, complete):
+    prompt = "The miller found 猫"
+    ids = writer.tokenizer.encode(prompt).tolist()
+    options = {"echo": True, "logprobs": 3, "max_tokens": 4, "top_p": 0}
+    [choice] = complete(prompt=prompt, **options).choices
+    found, known = choice.logprobs, len(ids)
+    with torch.no_grad():
+        log_probs = writer.module(torch.tensor([ids]))[0][0].log_softmax(1)
+    wanted = [*log_probs[range(known - 1), ids[1:]].tolist(), log_probs[-1].max().item()]
+    assert found.token_logprobs[0] is None and len(found.tokens) == known + 4
+    assert found.token_logprobs[1 : known + 1] == pytest.approx(wanted, abs=1e-4)
+    assert found.tokens[known - 1] == "bytes:\\xab" and len(found.top_logprobs[-1]) == 3
+    for token, start in zip(found.tokens, found.text_offset, strict=True):
+        assert choice.text[start:].startswith(token) or token.startswith("bytes:")
+    assert complete(prompt=[ids], **options).choices == [choice]
+    chunks = complete(prompt=prompt, stream=True, **options)
+    assert [t for chunk in chunks for t in chunk.choices[0].logprobs.tokens] == found.tokens
+    with pytest.raises(openai.APIStatusError, match="ids are below"):
+        complete(prompt=[10**6])
+
+
+def test_every_token_of_an_item_has_a_logprob(namer, web):
+    with served(namer) as address:
+        body = {"prompt": "kalo", "echo": True, "logprobs": 0, "max_tokens": 0}
+        [choice] = web.post(f"{address}/v1/completions", json=body).json()["choices"]
+    wanted = -np.log(2) * namer.inspect("kalo").surprise[:-1]
+    assert choice["logprobs"]["token_logprobs"] == pytest.approx(wanted, abs=1e-4)
+
+
+def test_chat_continues_the_last_message(client, complete):
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": "The miller"}]},
+    ]
+    options = {"model": "any", "messages": messages, "max_completion_tokens": 9, "seed": 1}
+    wanted = complete(prompt="The miller", max_tokens=9, seed=1).choices[0].text
+    assert client.chat.completions.create(**options).choices[0].message.content == wanted
+    chunks = client.chat.completions.create(**options, stream=True)
+    assert "".join(chunk.choices[0].delta.content for chunk in chunks) == wanted
+
+
+def test_each_documented_example_runs(each_task, web):
+    with served(each_task) as address:
+        spec = web.get(f"{address}/openapi.json").json()
+
+        def schema(part):
+            name = part["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            return spec["components"]["schemas"][name]
+
+        posts = {path: verbs["post"] for path, verbs in spec["paths"].items() if "post" in verbs}
+        assert f"/api/{each_task.task}" in posts
+        for path, post in posts.items():
+            [example] = schema(post["requestBody"])["examples"]
+            assert web.post(address + path, json=example).status_code == 200
+            refused = web.post(address + path, json={"no such field": 1}).json()
+            assert [*post["responses"]] == ["200", "4XX"]
+            assert refused.keys() == schema(post["responses"]["4XX"])["properties"].keys()
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("view", {"json": {"text": "1\n" * 1000, "beam": 20}}),
+        ("file?name=a.txt&beam=20", {"content": "1\n" * 1000}),
+    ],
+)
+def test_a_long_translation_stops_once_its_client_has_left(speller, web, monkeypatch, path, body):
+    asked, left = [], threading.Event()
+
+    def slowly(model, texts, **options):
+        asked.extend(texts)
+        left.wait(30), time.sleep(0.1)
+        return texts
+
+    monkeypatch.setattr(type(speller), "translate", slowly)
+    with served(speller) as address:
+        with pytest.raises(httpx.ReadTimeout):
+            web.post(f"{address}/{path}", timeout=httpx.Timeout(30, read=0.5), **body)
+        left.set()
+        for _ in range(5):
+            assert web.post(f"{address}/api/translate", json={"texts": ["2"]}).is_success
+    assert asked.count("1") < 200
 
 
 def test_twenty_clients_get_the_answers_that_they_would_get_alone(writer, address, web):
@@ -159,7 +251,7 @@ def test_oversized_and_malformed_requests_are_refused_clearly(address, web):
     assert refusal(json={"length": 10**9}).startswith("422 length")
     assert refusal(json={"length": 20_000, "n": 200}).startswith("400 That is over")
     assert refusal(json={"lenght": 5}).startswith("422 lenght")
-    assert refusal(json={"temperature": -1, "stream": True}).startswith("400 --temperature")
+    assert refusal(json={"temperature": -1, "stream": True}).startswith("400 temperature")
     assert refusal(content=b'{"prompt": "\\ud800"}').startswith("4")
     assert refusal(content=b"{").startswith("422")
 

@@ -21,14 +21,24 @@ from seqlab.tasks.model import Model, Scores
 SUMMARY, PLOT = "comparison.json", "curves.png"
 
 
-def runs_in(path: Path) -> tuple[list[Path], list[str]]:
-    """A comparison's runs, and what failed in it. Any other folder stands for itself."""
+def runs_in(path: Path) -> tuple[dict[Path, Scores | None], list[str]]:
+    """A comparison's runs with their scores, and what failed in it. Any other folder stands for
+    itself."""
     if not (folder := Run(path)).has(SUMMARY):
-        return [path], []
+        return {path: None}, []
     with folder.reading(SUMMARY):
         entries = folder.read_json(SUMMARY)["models"]
-        runs = [path / Path(entry["model"]).name for entry in entries if "error" not in entry]
+        runs = {path / Path(e["model"]).name: e for e in entries if "error" not in e}
         return runs, [f"{e['model']} failed: {e['error']}" for e in entries if "error" in e]
+
+
+def comparable_scores(model: Model) -> Scores:
+    """On all the held-out data, since how much of it a verdict takes depends on the model."""
+    scores = model.results.get("held_out", {})
+    if "subsample" in scores:
+        with suppress(SeqlabError):  # a pipe cannot be read again
+            return model.rescore()
+    return scores
 
 
 def entrants_of(task: AnyTask, models: Any, init: Any) -> dict[str, dict[str, object]]:
@@ -94,10 +104,7 @@ class Comparison(list[Scores]):
 
     def _add(self, name: str, model: Model) -> None:
         results = model.results
-        history, scores = results["history"], results["held_out"]
-        if "subsample" in scores:  # its size depends on the model, so score all of it instead
-            with suppress(SeqlabError):  # a pipe cannot be read again
-                scores = model.rescore()
+        history, scores = results["history"], comparable_scores(model)
         self.headline = model.headline
         self.curves[name] = history["checks"]
         about = {

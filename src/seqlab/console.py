@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 LINE_EVERY = 5.0  # seconds between progress lines in a log; it grows as the run goes on
 _quiet = ContextVar("quiet", default=False)
+_notes = ContextVar[list[str] | None]("notes", default=None)
 
 Update = Callable[[float, str], None]
 """Shows the share done and a line of detail."""
@@ -27,8 +28,21 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         _quiet.reset(token)
 
 
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Within this block, whatever is said is added to `notes`, once, and is not printed."""
+    token = _notes.set(notes)
+    try:
+        with quietly():
+            yield
+    finally:
+        _notes.reset(token)
+
+
 def say(text: str = "") -> None:
     """Tell the user something. Control characters from their data are shown, not obeyed."""
+    if (notes := _notes.get()) is not None and text not in notes:
+        notes.append(text)
     if not _quiet.get():
         # Jupyter paints standard error red, as if something had gone wrong.
         stream = sys.stdout if _in_jupyter() else sys.stderr

@@ -182,12 +182,8 @@ def forecast(
     from seqlab.api import load
 
     refuse_existing(out and user_path(out))
-    frame = load(run, device, task="forecast").forecast(
-        file, level=level, plot=plot, encoding=encoding
-    )
-    columns = [frame["date"].astype(str), frame["series"]]
-    columns += [frame[name].map("{:.7g}".format) for name in frame.columns[2:]]
-    write_csv([list(frame.columns), *zip(*columns, strict=True)], out)
+    model = load(run, device, task="forecast")
+    write_csv(model.rows(model.forecast(file, level=level, plot=plot, encoding=encoding)), out)
 
 
 @app.command(name="eval", sort_key=5)

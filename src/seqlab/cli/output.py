@@ -1,22 +1,14 @@
 """Results on standard output, or in a new file."""
 
-import csv
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from seqlab.console import harmless
+from seqlab.data.tables.writing import ENCODING, Writable, write_rows
 from seqlab.files import new_output, user_path
-
-NUMBER = re.compile(r"[+-]?(\d[\d,]*\.?\d*|\.\d+)([eE][+-]?\d+)?%?|[+-]+")
-
-
-class Writable(Protocol):
-    def write(self, text: str, /) -> object: ...
 
 
 class _Stdout:
@@ -40,16 +32,8 @@ def print_json(value: object, file: Writable = STDOUT) -> None:
 
 
 def write_csv(rows: Iterable[Sequence[str]], out: Path | None) -> None:
-    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
-    with destination(out, "utf-8-sig") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in rows)
-
-
-def inert(cell: str) -> str:
-    """A cell that a spreadsheet would run as a formula gets an apostrophe, which marks text."""
-    if cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell):
-        return "'" + cell
-    return cell
+    with destination(out, ENCODING) as file:
+        write_rows(rows, file)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Line charts as SVG that stretches to any width, with their labels as ordinary text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +22,20 @@ class Line(NamedTuple):
     """If given, this is a band from `y` to here."""
 
 
-def chart(
-    lines: Sequence[Line], caption: str, x_labels: Sequence[tuple[float, str]] | None = None
-) -> Markup:
+class Axes(NamedTuple):
+    x: str
+    y: str
+    """Each says what is measured, and in which unit."""
+    x_labels: Sequence[str] | None = None
+    """Where x counts periods from 0: the date of each."""
+
+
+def number(value: float) -> str:
+    """About four significant figures, and no exponent for a large one."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def chart(lines: Sequence[Line], caption: str, axes: Axes) -> Markup:
     lines = [line for line in lines if np.isfinite(line.y).any()]
     ys = [y for line in lines for y in (line.y, line.upper) if y is not None]
     (left, right), (low, high) = _limits([line.x for line in lines], 0), _limits(ys, 0.06)
@@ -40,11 +51,33 @@ def chart(
         runs = " ".join(point or "|" for point in lower).split("|")
         return "".join(f"M{run.strip()}h0" for run in runs if run.strip())  # a lone point is a dot
 
-    across = [
-        (100 * (x - left) / (right - left), text) for x, text in x_labels or _ticks(left, right)
-    ]
+    def across(x: float) -> float:
+        return round(100 * (x - left) / (right - left), 2)
+
+    def label(x: float) -> str:
+        return axes.x_labels[int(x)] if axes.x_labels else f"{number(x)} {axes.x}"
+
+    ticks = _ticks(left, right)
+    if axes.x_labels:
+        ticks = [(x, label(x)) for x in np.unique(np.linspace(0, len(axes.x_labels) - 1, 5) // 1)]
     down = [(100 * (high - y) / (high - low), text) for y, text in _ticks(low, high)]
-    return view("chart", [(line, path(line)) for line in lines], across, down, caption)
+    return view(
+        "chart", [(line, path(line)) for line in lines], [(across(x), text) for x, text in ticks],
+        down, [(across(x), text) for x, text in _readings(lines, label)], caption, axes,
+    )  # fmt: skip
+
+
+def _readings(lines: Sequence[Line], label: Callable[[float], str]) -> list[tuple[float, str]]:
+    """The values at each x that is drawn, from left to right."""
+    values: dict[float, list[str]] = {}
+    for line in lines:
+        drawn = np.isin(line.x, _thinned(line.x, line.y)[0]) & np.isfinite(line.y)
+        for i in np.flatnonzero(drawn):
+            upper = "" if line.upper is None else f" to {number(line.upper[i])}"
+            values.setdefault(float(line.x[i]), []).append(
+                f"{line.name} {number(line.y[i])}{upper}"
+            )
+    return [(x, f"{label(x)}: {'; '.join(values[x])}") for x in sorted(values)]
 
 
 def _limits(arrays: list[np.ndarray], margin: float) -> tuple[float, float]:

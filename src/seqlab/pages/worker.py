@@ -21,35 +21,40 @@ T = TypeVar("T")
 
 class Worker:
     def __init__(self) -> None:
-        self.waiting: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+        self.waiting: SimpleQueue[tuple[Future[Any], Callable[[], Any], list[str]]] = SimpleQueue()
 
     def work(self, goes_on: Callable[[], bool]) -> None:
         """Do the calls on this thread. It should be the one that has used PyTorch so far: a second
         would get a second pool of threads, which makes both run at half the speed."""
-        with console.quietly():
-            while goes_on():
+        while goes_on():
+            try:
+                future, work, notes = self.waiting.get(timeout=0.1)
+            except Empty:
+                continue
+            if future.set_running_or_notify_cancel():
                 try:
-                    future, work = self.waiting.get(timeout=0.1)
-                except Empty:
-                    continue
-                if future.set_running_or_notify_cancel():
-                    try:
+                    with console.noting(notes):
                         future.set_result(work())
-                    except Exception as error:  # it is raised again in the request that asked
-                        future.set_exception(error)
+                except Exception as error:  # it is raised again in the request that asked
+                    future.set_exception(error)
 
-    async def call(self, work: Callable[[], T]) -> T:
-        self.waiting.put((future := Future[T](), work))
+    async def call(self, work: Callable[[], T], notes: list[str] | None = None) -> T:
+        """What the work says goes in `notes`."""
+        self.waiting.put((future := Future[T](), work, [] if notes is None else notes))
         return await asyncio.wrap_future(future)
 
-    async def slices(self, work: Iterator[T]) -> AsyncIterator[list[T]]:
-        while results := await self.call(lambda: _some(work)):
+    async def slices(
+        self, work: Iterator[T], notes: list[str] | None = None
+    ) -> AsyncIterator[list[T]]:
+        while results := await self.call(lambda: _some(work), notes):
             yield results
 
-    async def finish(self, work: Iterator[T], request: Request) -> list[T]:
+    async def finish(
+        self, work: Iterator[T], request: Request, notes: list[str] | None = None
+    ) -> list[T]:
         """All the results, unless the client leaves first."""
         results = []
-        async for some in self.slices(work):
+        async for some in self.slices(work, notes):
             results += some
             if await request.is_disconnected():
                 raise ClientDisconnect

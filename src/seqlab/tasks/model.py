@@ -33,7 +33,7 @@ from seqlab.run.folder import (
 from seqlab.run.manifest import from_json
 from seqlab.run.migrations import migrate
 from seqlab.tasks import registry
-from seqlab.tasks.setup import Setup
+from seqlab.tasks.setup import SIZES, Setup
 from seqlab.training.device import Hardware, choose_hardware
 
 if TYPE_CHECKING:
@@ -155,6 +155,12 @@ class Model(ABC, Generic[MetaT, SplitT]):
             return None
         return data if data.fingerprint == self.manifest.fingerprint else None
 
+    @property
+    def why_no_data(self) -> str:
+        if None in (*self.manifest.data, *self.manifest.val):
+            return "The run was trained on data in memory, and keeps no copy of it."
+        return "The run's data has moved or changed."
+
     def with_data(self, data: Data, val: Data = None) -> Self:
         """The model, given the data that it was trained on, if that was in memory or has moved."""
         model = copy.copy(self)
@@ -176,6 +182,12 @@ class Model(ABC, Generic[MetaT, SplitT]):
             f"batch {plan.batch}, dropout {shape.dropout:g}, "
             f"weight decay {plan.optimization.weight_decay:g}; on {self.hardware}."
         )
+
+    def sizes_used(self) -> list[str]:
+        """Those of the plan's that make a difference to this network."""
+        capabilities = models.find(self.plan.shape.model).capabilities
+        unused = *capabilities.unused, *["context"] * (capabilities.family == "table")
+        return [size for size in SIZES if size not in unused]
 
     def example(self) -> str:
         """A short piece of the model's output, to show beside its scores."""

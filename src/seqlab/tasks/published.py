@@ -29,6 +29,9 @@ class PublishedModel(Model[Any, Any]):
     def tokenizer(self) -> PublishedTokenizer:
         return self.published.tokenizer
 
+    def sizes_used(self) -> list[str]:
+        return ["width", "layers", "context"]
+
     def export_obstacle(self, format: str) -> str | None:
         tool = {"gguf": "llama.cpp's convert_hf_to_gguf.py", "onnx": "optimum-cli export onnx"}
         if format not in tool:

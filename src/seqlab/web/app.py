@@ -1,5 +1,6 @@
 """The web application: the page, the routes of the model's task, and the form of errors."""
 
+import re
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -16,13 +17,18 @@ from seqlab.pages.render import page
 from seqlab.pages.worker import Worker
 from seqlab.tasks import registry
 from seqlab.tasks.model import AnyModel, parameters
-from seqlab.web.guard import Guard, refusal
+from seqlab.web.guard import Guard, Refusal, refusal
+
+OPTIONS = re.compile(r"(?<![\w'-])--(temperature|top-[kp]|new-only|length-penalty|encoding|text)\b")
+"""The command's flags that a message can name, and that are fields here."""
 
 
 def application(model: AnyModel, worker: Worker) -> FastAPI:
     name = model.path.resolve().name
-    app = FastAPIOffline(title="seqlab", version=__version__, redoc_url=None)
-    app.add_middleware(Guard)
+    refused = {"4XX": {"model": Refusal, "description": "What is wrong with the request."}}
+    app = FastAPIOffline(title="seqlab", version=__version__, redoc_url=None, responses=refused)
+    app.state.limits = {}
+    app.add_middleware(Guard, limits=app.state.limits)
     for kind in (SeqlabError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
 
@@ -42,6 +48,7 @@ def application(model: AnyModel, worker: Worker) -> FastAPI:
         routes.add_routes(app, model, worker)
 
     @app.post("/v1/completions", include_in_schema=False)
+    @app.post("/v1/chat/completions", include_in_schema=False)
     async def no_completions() -> None:
         """Reached only if the task has not taken the route."""
         raise SeqlabError(f"This model was trained to {model.task}. Use /api/{model.task}.")
@@ -53,9 +60,14 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):  # whose own form would send the input back
-        problems = (
-            f"{shorten('.'.join(map(str, problem['loc'][1:] or problem['loc'])))}: {problem['msg']}"
-            for problem in error.errors()[:3]
-        )
-        return refusal(422, "; ".join(problems))
-    return refusal(400, str(error))
+        return refusal(422, "; ".join([*dict.fromkeys(map(_problem, error.errors()[:3]))]))
+    return refusal(400, OPTIONS.sub(lambda flag: flag[1].replace("-", "_"), str(error)))
+
+
+def _problem(found: dict[str, Any]) -> str:
+    """With the path to its field, less the names of Python's types."""
+    field, *rest = found["loc"][1:] or found["loc"]
+    path = [
+        str(part) for part in rest if isinstance(part, int) or re.fullmatch(r"[a-z_]{4,}", part)
+    ]
+    return f"{shorten('.'.join([str(field), *path]))}: {found['msg']}"

@@ -1,5 +1,40 @@
-// Draws each head's attention, and shades the text by where the chosen head looks.
 function enliven(root) {
+  root.querySelectorAll(".chart").forEach(readValues);
+  for (const link of root.querySelectorAll("[download]")) {
+    const bytes = Uint8Array.from(atob(link.dataset.content), (letter) => letter.charCodeAt(0));
+    link.href = URL.createObjectURL(new Blob([bytes], { type: "text/csv" }));
+  }
+  showAttention(root);
+}
+
+// Gives a chart's values where it is pointed at or tapped, or where the arrow keys lead.
+function readValues(chart) {
+  const plot = chart.querySelector(".plot");
+  const rule = chart.querySelector(".rule");
+  const readings = JSON.parse(plot.dataset.readings);
+  let place = readings.length - 1;
+
+  const show = (next) => {
+    place = Math.min(Math.max(next, 0), readings.length - 1);
+    [rule.style.left, rule.hidden] = [`${readings[place][0]}%`, false];
+    chart.querySelector("output").value = readings[place][1];
+  };
+  plot.onfocus = () => show(place);
+  plot.onpointermove = plot.onpointerdown = ({ clientX }) => {
+    const { left, width } = plot.getBoundingClientRect();
+    const gaps = readings.map(([x]) => Math.abs(left + (x * width) / 100 - clientX));
+    show(gaps.indexOf(Math.min(...gaps)));
+  };
+  plot.onkeydown = (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
+    if (!move) return;
+    event.preventDefault();
+    show(place + move);
+  };
+}
+
+// Draws each head's attention, and shades the text by where the chosen head looks.
+function showAttention(root) {
   for (const view of root.querySelectorAll(".attention")) {
     const heads = [...view.querySelectorAll("button")];
     const tokens = [...view.querySelectorAll(".text span")]; // the first is the start of the text

@@ -54,13 +54,16 @@ class Backtest:
         )
         return means**0.5 if self.measure == "rmsse" else means
 
+    def over_time(self, name: str) -> np.ndarray:
+        """The `measure` in each stretch of time."""
+        before_end = self.origins.ends - self.origins.times
+        return self.by((before_end - before_end.min()) * BLOCKS // (np.ptp(before_end) + 1), name)
+
     def beats(self, name: str, other: str) -> bool:
         """Whether the lead is more than luck gives in so few horizons, and is steady in time."""
-        before_end = self.origins.ends - self.origins.times
-        blocks = (before_end - before_end.min()) * BLOCKS // (np.ptp(before_end) + 1)
         ours, theirs = (self.figures(n)[self.measure] for n in (name, other))
         luck = min(0.25, 0.4 / independent_horizons(self.origins, self.horizon, 0.5) ** 0.5)
-        lead = np.log((self.by(blocks, other) + 1e-9) / (self.by(blocks, name) + 1e-9))
+        lead = np.log((self.over_time(other) + 1e-9) / (self.over_time(name) + 1e-9))
         if len(lead) < 2 or ours >= (1 - luck) * theirs - 1e-5:
             return False
         return bool(lead.mean() > T_VALUE * lead.std(ddof=1) / len(lead) ** 0.5)

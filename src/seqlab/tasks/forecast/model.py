@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,7 +30,8 @@ from seqlab.tasks.forecast.graph import graph
 from seqlab.tasks.forecast.ids import folded_name
 from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.legacy import PointForecaster, Widths
-from seqlab.tasks.forecast.network import QuantileForecaster
+from seqlab.tasks.forecast.network import LINEAR as LINEAR_MODEL
+from seqlab.tasks.forecast.network import MLP, QuantileForecaster
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Conventions, Panel
 from seqlab.tasks.forecast.predictors import NETWORK, Forecasts, Predictors
@@ -105,12 +107,19 @@ class Forecaster(Model[Meta, SeriesSplit]):
             self._plot(frame, panel or self.data, level, picture)
         return frame
 
+    @staticmethod
+    def rows(frame: pd.DataFrame) -> list[Sequence[str]]:
+        """A forecast as text, under its header."""
+        columns = [frame["date"].astype(str), frame["series"]]
+        columns += [frame[name].map("{:.7g}".format) for name in frame.columns[2:]]
+        return [list(frame.columns), *zip(*columns, strict=True)]
+
     def outlook(self, panel: Panel | None, ctx: ReadContext | None = None) -> Outlook:
         """From the panel's newest rows, or else from those of the training data."""
         ctx, horizon = ctx or ReadContext(), self.meta.horizon
         if panel is None and self.results:
             if not self.saved_outlook:
-                raise SeqlabError(f"{self.choices.note} Give a FILE that has them.")
+                raise SeqlabError(f"{self.choices.note} Give a file that has them.")
             if self.choices.note:
                 ctx.note(self.choices.note)
             return self.saved_outlook
@@ -226,6 +235,12 @@ class Forecaster(Model[Meta, SeriesSplit]):
     def score(self, split: SeriesSplit) -> Evaluation:
         backtest = metrics.backtest(*split)
         return Evaluation(metrics.scores(backtest, split.blend, split.series.panel.names))
+
+    def sizes_used(self) -> list[str]:
+        own = {LINEAR_MODEL: ["context"], MLP: ["width", "layers", "context", "dropout"]}
+        return own.get(self.plan.shape.model) or [
+            *dict.fromkeys([*super().sizes_used(), "dropout"])
+        ]
 
     def figures(self, scores: Scores) -> list[str]:
         """Several series may have different units, which must not be averaged."""

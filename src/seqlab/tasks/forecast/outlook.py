@@ -57,11 +57,10 @@ class Outlook:
             columns[name] = values.ravel()
         return pd.DataFrame(columns)
 
-    def head(self, count: int) -> "Outlook":
-        """Of the first series."""
-        rows = slice(count)
+    def take(self, rows: list[int]) -> "Outlook":
+        """Of these series."""
         return Outlook(
-            self.names[rows], self.calendar, self.ticks[rows], self.middles[rows],
+            [self.names[row] for row in rows], self.calendar, self.ticks[rows], self.middles[rows],
             self.widths[:, rows], self.factors, self.scales[:, rows], self.floors[rows],
         )  # fmt: skip
 

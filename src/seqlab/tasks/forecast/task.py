@@ -119,7 +119,7 @@ class Forecast(Task[ForecastOptions, Panel, CutSeries, QuantileObjective]):
             lines.append("After these scores, it has learned from the held-out rows too.")
         if not (outlook := model.saved_outlook):
             return Verdict(lines)
-        rows = outlook.head(5).frame(LEVEL).head(5)
+        rows = outlook.take([*range(len(outlook.names))][:5]).frame(LEVEL).head(5)
         return Verdict(lines, rows.to_string(index=False, float_format="{:.5g}".format))
 
     def next_command(self, model: Forecaster, run: str) -> str:

@@ -24,6 +24,8 @@ class Draft:
         self.parts: list[str] = []
         self.held = ""  # not shown yet, since it may turn out to begin a stop text
         self.tokens = 0
+        self.last: tuple[int, np.ndarray]
+        """The newest token, and the network's logits for its place."""
         self.stopped = False
         self.finished = not (length and tokens)
 
@@ -88,7 +90,10 @@ class Sampler:
             batch, logits = self.begin(prompt, len(going), label)
             while True:
                 tokens = sample(logits, settings, rng)
-                for (number, draft), token in zip(going, tokens.tolist(), strict=True):
+                for row, ((number, draft), token) in enumerate(
+                    zip(going, tokens.tolist(), strict=True)
+                ):
+                    draft.last = token, batch.logits[row]
                     yield number, draft.push(token)
                 rows = [row for row, (_, draft) in enumerate(going) if not draft.finished]
                 if not rows:

@@ -139,6 +139,9 @@ class Translator(Model[Meta, PairSplit]):
         scores = metrics.scores(outputs, *split) | {"beam": Search().beam}
         return Evaluation(scores, metrics.examples(outputs, split.references))
 
+    def sizes_used(self) -> list[str]:
+        return [*dict.fromkeys(super().sizes_used() + ["heads"] * self.plan.shape.attend)]
+
     def export_obstacle(self, format: str) -> str | None:
         return None if format == "onnx" else super().export_obstacle(format)
 
