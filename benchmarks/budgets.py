@@ -4,43 +4,48 @@ import itertools
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from harness import SCRATCH, main, report, saved, scored, timed, trained
+from harness import SCRATCH, budget, main, report, saved, scored, shakespeare, timed, trained
+from wide import names_in, table
 
-from seqlab.data.datasets import python_reference
+from seqlab.data.datasets import locate, python_reference
 
-BUDGETS = (5, 10, 20, 40)
-
-
-def doubling(name: str, key: str, seeds: range, *flags: object) -> None:
-    for seconds in BUDGETS:
-        runs = (trained(name, "--time", seconds, "--seed", seed, *flags) for seed in seeds)
-        whole = (scored(run, name if name == "etth1" else f"{name}:val") for run in runs)
-        report(f"{name}, {seconds} s", whole, key)
+BUDGETS = (10, 20, 40, 80)
 
 
-def small_text(seeds: range) -> None:
-    """Where the time goes into more members."""
-    path = saved("small.txt", python_reference()[50_000:90_000])
-    for seconds in (*BUDGETS, 80):
-        runs = (trained(path, "--no-lines", "--time", seconds, "--seed", seed) for seed in seeds)
-        report(
-            f"40 KB, {seconds} s", (scored(run, "--window", 10**5) for run in runs), "nats_per_char"
-        )
+def doubling(label: str, key: str, seeds: range, given: Sequence, scoring: Sequence = ()) -> None:
+    """Trained on what is `given`, and scored on all the held-out data."""
+    for seconds in map(budget, BUDGETS):
+        runs = (trained(*given, "--time", seconds, "--seed", seed) for seed in seeds)
+        report(f"{label}, {seconds} s", (scored(run, *scoring) for run in runs), key)
+
+
+def generate(seeds: range) -> None:
+    small, whole = saved("small.txt", python_reference()[50_000:90_000]), ("--window", 10**5)
+    doubling("40 KB of Python's reference", "nats_per_char", seeds, [small, "--no-lines"], whole)
+    doubling("tiny Shakespeare", "nats_per_char", seeds, [shakespeare()[0]], whole)
 
 
 def classify(seeds: range) -> None:
-    doubling("sst2", "accuracy", seeds)
+    lines = locate(["sst2"])[0].read_text("utf-8").splitlines()
+    small = table("small.csv", ("label", "text"), [line.split(" ", 1) for line in lines[:2000]])
+    doubling("2,000 of SST-2", "accuracy", seeds, [small, "--task", "classify"], ["sst2:val"])
+    doubling("surnames", "accuracy", seeds, ["surnames"])
 
 
 def translate(seeds: range) -> None:
-    doubling("multi30k", "chrf", seeds)
+    english = names_in("en")
+    pairs = [(english[key], name) for key, name in names_in("uk").items() if key in english]
+    small = table("small.csv", ("source", "target"), pairs)
+    doubling("CLDR's names in Ukrainian", "chrf", seeds, [small, "--task", "translate"])
+    doubling("Multi30k", "chrf", seeds, ["multi30k"], ["multi30k:val"])
 
 
 def forecast(seeds: range) -> None:
-    doubling("etth1", "mse_scaled", seeds, "--horizon", 48)
+    doubling("airline", "mase", seeds, ["airline"])
+    doubling("ETTh1", "mase", seeds, ["etth1", "--horizon", 48], ["etth1"])
 
 
 @contextmanager
@@ -79,4 +84,4 @@ def library(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(small_text, classify, translate, forecast, crowded, library)
+    main(generate, classify, translate, forecast, crowded, library)

@@ -3,6 +3,7 @@ tuned on (`pip install babel statsmodels`). It prints a Markdown table. Each sec
 
 import csv
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -21,7 +22,8 @@ import seqlab as library
 from seqlab.models import BUILT_IN
 
 SECONDS = 5
-NETWORKS = ("rnn", "gru", "lstm", "transformer", "hybrid")
+NETWORKS = ("hybrid", "rnn", "gru", "lstm", "transformer")
+GENERATORS = sorted(BUILT_IN, key=lambda name: name != "hybrid")
 COLUMNS = "Task, input, model", "Until training", "Training", "Steps", "Verdict", "Whole", "Peak MB"
 COLUMNS += "Eval", "Command", "Load", "Library", "Server start", "HTTP"
 
@@ -102,14 +104,18 @@ def row(task: str, label: str, data: Path, *flags: object, texts: Sequence[str] 
 def rows(
     task: str, label: str, data: Path, models: Sequence[str], texts: Sequence[str] = ()
 ) -> None:
-    for name in models:
+    """The first of the `models` is the default, which is all that DEFAULTS_ONLY=1 runs."""
+    for name in models[:1] if os.environ.get("DEFAULTS_ONLY") else models:
         row(task, f"{label}, `{name}`", data, "--model", name, texts=texts)
 
 
 def generate(seeds: range) -> None:
-    rows("generate", "Hindi", saved("hindi.txt", "\n".join(names_in("hi").values())), BUILT_IN)
+    rows("generate", "Hindi", saved("hindi.txt", "\n".join(names_in("hi").values())), GENERATORS)
     rows(
-        "generate", "code", saved("code.txt", "".join(text for text, _ in source_files())), BUILT_IN
+        "generate",
+        "code",
+        saved("code.txt", "".join(text for text, _ in source_files())),
+        GENERATORS,
     )
 
 

@@ -51,4 +51,6 @@ def downloaded(page):
 
 
 def rows_of(table):
-    return [row.split("\t") for row in table.locator("tbody tr").all_inner_texts()]
+    return table.locator("tbody tr").evaluate_all(
+        "rows => rows.map(row => Array.from(row.cells, cell => cell.textContent))"
+    )

@@ -34,7 +34,12 @@ def test_it_writes_and_shows_the_odds(page, writer):
         expect(page.get_by_role("status")).to_contain_text("only the last 32 tokens")
         page.get_by_role("link", name="API").click()
         expect(page.get_by_text("/v1/completions").first).to_be_visible()
-        page.go_back()
+        page.get_by_text("/api/generate").first.click()
+        page.get_by_role("button", name="Try it out").click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table .response td").first).to_have_text("200")
+        while "/docs" in page.url:
+            page.go_back()
         expect(page.locator("#result td").last).to_have_text("100.0%")
         expect(page.locator(".slider b")).to_have_text(["0", "3", "500"])
     page.get_by_role("button", name="Write").click()
@@ -105,6 +110,10 @@ def test_it_forecasts_in_numbers(page, prophet, write, cli):
         assert numbers == pytest.approx(prophet.forecast(newer)["forecast"].tolist(), rel=1e-3)
         assert_accessible(page, "dark")
 
+        with write("huge.csv", "").open("wb") as huge:
+            huge.truncate(100_000_001)
+        page.set_input_files("[type=file]", huge.name)
+        expect(page.get_by_role("alert")).to_contain_text("huge.csv is over 100 MB")
         page.fill("textarea", "date,other\n2020-01-01,1")
         expect(page.get_by_role("alert")).to_contain_text("sales")
         expect(page.locator("#result")).to_be_empty()

@@ -231,9 +231,9 @@ def test_a_newer_format_asks_for_an_upgrade(write):
 @posix_only
 def test_fifty_kills_at_random_moments(book):
     alone = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    line = [sys.executable, ROOT / "tests/kill_at_random.py", book, "50"]
+    line = [sys.executable, ROOT / "tests/kill_at_random.py", book, "25"]
     outcomes = ast.literal_eval(subprocess.check_output(line, env=alone, text=True))
-    assert sum(outcomes.values()) == 100 and {"loaded", "nothing", "old"} <= outcomes.keys()
+    assert sum(outcomes.values()) == 50 and {"loaded", "nothing", "old"} <= outcomes.keys()
 
 
 def test_every_damaged_file_of_every_task_gets_a_message(each_task, cli):

@@ -30,7 +30,7 @@ def quietly(quiet: bool = True) -> Iterator[None]:
 
 @contextmanager
 def noting(notes: list[str]) -> Iterator[None]:
-    """Within this block, whatever is said is added to `notes`, once, and is not printed."""
+    """Within this block, whatever is said is added to `notes`, and is not printed."""
     token = _notes.set(notes)
     try:
         with quietly():
@@ -41,7 +41,7 @@ def noting(notes: list[str]) -> Iterator[None]:
 
 def say(text: str = "") -> None:
     """Tell the user something. Control characters from their data are shown, not obeyed."""
-    if (notes := _notes.get()) is not None and text not in notes:
+    if (notes := _notes.get()) is not None:
         notes.append(text)
     if not _quiet.get():
         # Jupyter paints standard error red, as if something had gone wrong.

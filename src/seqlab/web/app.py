@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from seqlab import __version__
 from seqlab.console import shorten
 from seqlab.errors import SeqlabError
+from seqlab.pages.api import MAX_FILE_BYTES
 from seqlab.pages.render import page
 from seqlab.pages.worker import Worker
 from seqlab.tasks import registry
@@ -35,7 +36,9 @@ def application(model: AnyModel, worker: Worker) -> FastAPI:
     @app.get("/", include_in_schema=False)
     async def playground() -> HTMLResponse:
         scripts = ["views.js", "playground.js"]
-        return HTMLResponse(page("playground.html", scripts, title=name, model=model))
+        return HTMLResponse(
+            page("playground.html", scripts, title=name, model=model, limit=MAX_FILE_BYTES)
+        )
 
     @app.get("/api/model")
     async def about() -> dict[str, Any]:

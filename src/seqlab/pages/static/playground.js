@@ -69,6 +69,8 @@ function refresh() {
   const file = picker?.files[0];
   const show = async (response) => fill(await response.json());
   if (!file) return post("view", "/view", JSON.stringify(settings(false)), show);
+  const { limit } = picker.dataset; // the server would hang up, which a browser cannot explain
+  if (file.size > limit) return complain(`${file.name} is over ${limit / 1e6} MB. Use the seqlab command.`);
   const query = new URLSearchParams({ ...settings(true), name: file.name });
   return post("view", `/file?${query}`, file, show);
 }
