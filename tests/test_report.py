@@ -148,8 +148,8 @@ def test_the_series_that_fails_is_named(page):
     noise = np.random.default_rng(0).normal(size=600)
     options = {"task": "forecast", "model": "linear", "steps": 5, "quiet": True}
     model = seqlab.train(sales().assign(noise=noise), **options)
-    assert "The largest error is on “noise”" in show(page, model)
-    worst, best = rows_of(page.locator("section", has_text="largest error"))
+    assert "The weakest series is “noise”" in show(page, model)
+    worst, best = rows_of(page.locator("section", has_text="weakest series"))
     assert re.search("no better than the mean|could be chance", worst[-1])
     assert (best[0], best[-1]) == ("sales", "It beats the last value and the mean.")
     assert "backtest" in page.locator(".key").all_inner_texts()

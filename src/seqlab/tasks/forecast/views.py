@@ -58,7 +58,7 @@ def measures(model: Forecaster) -> Measures:
 def sections(model: Forecaster, share: float) -> Sections:
     panel, scores = model.data, model.results.get("held_out", {})
     by_series = scores["by_series"] if "measure" in scores else {}  # 0.2 saved none
-    worst = sorted(by_series, key=lambda name: -by_series[name][scores["measure"]])
+    worst = sorted(by_series, key=lambda name: -_relative(by_series[name], scores["measure"]))
     try:
         outlook = model.outlook(None, ctx := ReadContext())
         rows = _first(outlook, worst, max(2, round(MAX_SERIES * share)))
@@ -69,9 +69,16 @@ def sections(model: Forecaster, share: float) -> Sections:
         body = view("note", str(error) if model.results else model.why_no_data)
     made = [Section("Forecast", "", body, leads=True)]
     if len(worst) > 1:
-        note = f"The worst {len(worst)} of {scores['series']:,}." * (len(worst) < scores["series"])
+        note = "Lower is better."
+        if len(worst) < scores["series"]:
+            note += f" Of {scores['series']:,} series, these have the largest errors."
         made.insert(0, Section("Scores by series", note, _by_series(scores, worst), leads=True))
     return made, panel is not None
+
+
+def _relative(figures: Scores, measure: str) -> float:
+    """A series' error against that of the better plain guess."""
+    return figures[measure] / (min(figures[LAST], figures[MEAN]) + 1e-9)
 
 
 def _first(outlook: Outlook, wanted: list[str], count: int) -> list[int]:
@@ -90,9 +97,9 @@ def _by_series(scores: Scores, names: list[str]) -> Markup:
         if figures[measure] >= figures[rival := min((LAST, MEAN), key=figures.get)]:
             outcome = f"It does no better than the {rival.removeprefix('the ')}."
         rows.append([name, *(f"{figures[key]:.3f}" for key in (measure, LAST, MEAN)), outcome])
-    lead = f"The largest error is on “{names[0]}”. {rows[0][-1]}"
-    header = ["series", f"{measure.upper()} (lower is better)", LAST, MEAN, "outcome"]
-    return view("lead", [lead]) + view("table", header, rows, "reasons")
+    lead = [f"The weakest series is “{names[0]}”.", rows[0][-1]]
+    header = ["series", measure.upper(), LAST, MEAN, "outcome"]
+    return view("lead", lead) + view("table", header, rows, "reasons")
 
 
 def requested(model: Forecaster, panel: Panel | None, level: float, search: str | None) -> Markup:

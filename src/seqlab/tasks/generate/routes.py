@@ -84,6 +84,11 @@ def add_routes(app: FastAPI, model: Generator, worker: Worker) -> None:
     def show(body: Prompt) -> Fragments:
         rows = [(text.translate(VISIBLE) or "∎ the end", p) for text, p in likeliest(body)]
         yield "result", view("bars", rows) + view("note", SYMBOLS)
+        if model.labels and not body.label:
+            yield (
+                "result",
+                view("note", f"These are for “{model.labels[0]}”, the commonest category."),
+            )
         limit = model.plan.shape.context
         if model.module.backbone.bounded and len(model.sampler.prompt_ids(body.prompt)) > limit:
             say(f"The model reads only the last {limit:,} tokens of this prompt.")

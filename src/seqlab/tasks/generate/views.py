@@ -40,7 +40,9 @@ def measures(model: Generator) -> Measures:
         return [model.score(TextSplit([(part, 0.0)], "")).scores[key] for part in parts]
 
     basis = {"kind of tokenizer": by_word, "vocabulary": by_word and model.tokenizer.size}
-    return Measures({key: metric}, f"nats a {'word' if by_word else 'character'}", basis, blocks)
+    loss = f"nats a {'word' if by_word else 'character'}"
+    loss += ", with the categories' names" * bool(model.labels)
+    return Measures({key: metric}, loss, basis, blocks)
 
 
 def sections(model: Generator, share: float) -> Sections:
