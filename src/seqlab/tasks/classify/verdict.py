@@ -84,18 +84,19 @@ def outcome(scores: Scores) -> str:
 
 
 def details(scores: Scores) -> str:
-    return "\n\n".join(filter(None, [_by_threshold(scores), _by_class(scores)]))
+    return "\n\n".join(
+        filter(None, [console.table(threshold_rows(scores, "--threshold")), _by_class(scores)])
+    )
 
 
-def _by_threshold(scores: Scores) -> str:
+def threshold_rows(scores: Scores, title: str) -> list[list[str]]:
+    """What each threshold gives, under a header; or nothing, if none is reached."""
     key = "precision" if "micro_f1" in scores else "accuracy"
     rows = [
         [f"{row['threshold']:g}", f"{row['answered']:.0%}", f"{row[key]:.1%}"]
         for row in scores.get("by_threshold", [])
     ]
-    return (
-        console.table([["--threshold", "texts answered", f"{key} on those"], *rows]) if rows else ""
-    )
+    return rows and [[title, "texts answered", f"{key} on those"], *rows]
 
 
 def _by_class(scores: Scores) -> str:

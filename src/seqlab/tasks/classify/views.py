@@ -12,6 +12,7 @@ from seqlab.tasks.classify.data import Examples
 from seqlab.tasks.classify.explanation import Explanation
 from seqlab.tasks.classify.labels import members
 from seqlab.tasks.classify.model import Classifier, LabelledSplit, Prediction
+from seqlab.tasks.classify.verdict import threshold_rows
 from seqlab.tasks.classify.weaknesses import confusion_among, reason, weakest_first
 from seqlab.tasks.model import Scores
 
@@ -95,12 +96,8 @@ def _from_scores(model: Classifier, scores: Scores) -> list[Section]:
             note += " by the one that it is most taken for."
         shares = counts / np.maximum(1, counts.sum(1))[:, None]
         sections.append(Section("Confusion matrix", note, view("confusion", names, counts, shares)))
-    if by_threshold := scores.get("by_threshold"):
-        key = "precision" if model.meta.multi_label else "accuracy"
-        rows = [
-            [f"{r['threshold']:g}", f"{r['answered']:.0%}", f"{r[key]:.1%}"] for r in by_threshold
-        ]
-        table = view("table", ["threshold", "texts answered", f"{key} on those"], rows)
+    if rows := threshold_rows(scores, "threshold"):
+        table = view("table", rows[0], rows[1:])
         note = (
             "A label that is less likely than the threshold is left blank, for a person to check."
         )
