@@ -47,9 +47,9 @@ def standings(entrants: Sequence[Entrant]) -> Markup:
     lines = [f"{best.name} is best, at {best.scores[key]:{metric.spec}} ({metric.title})."]
     if len(ranked) > 1:
         lines.append(_margin(best, ranked[1], key, metric))
-    outcome = "beats" if sign * best.scores[key] < sign * baseline[key] else "does not beat"
+    outcome = "is" if sign * best.scores[key] < sign * baseline[key] else "is not"
     lines.append(
-        f"It {outcome} the baseline ({baseline['name']}), which scores "
+        f"It {outcome} ahead of the baseline ({baseline['name']}), which scores "
         f"{baseline[key]:{metric.spec}}."
     )
 
