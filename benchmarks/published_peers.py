@@ -1,4 +1,4 @@
-"""What a user would write without seqlab. Each prints its figures as JSON."""
+"""What a user would write without seqlab. Each prints its result as JSON."""
 
 import json
 import sys
@@ -76,8 +76,23 @@ def embed(name: str, dtype: str, lines: str) -> dict[str, float]:
     return {"texts_per_s": len(texts) / (time.perf_counter() - before)}
 
 
+def translate(name: str, lines: str) -> list[str]:
+    """English to German with T5, in batches of similar length and with a beam of 5."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
+    texts, found = Path(lines).read_text("utf-8").splitlines(), {}
+    by_length = sorted(texts, key=len)
+    for start in range(0, len(texts), 32):
+        batch = by_length[start : start + 32]
+        prompts = [f"translate English to German: {text}" for text in batch]
+        inputs = tokenizer(prompts, padding=True, return_tensors="pt")
+        tokens = model.generate(**inputs, num_beams=5, max_new_tokens=100)
+        found |= zip(batch, tokenizer.batch_decode(tokens, skip_special_tokens=True), strict=True)
+    return [found[text] for text in texts]
+
+
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    jobs = {job.__name__: job for job in (tune, sample, probe, embed)}
+    jobs = {job.__name__: job for job in (tune, sample, probe, embed, translate)}
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

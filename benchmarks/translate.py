@@ -1,11 +1,10 @@
-"""The translator on Multi30k, CMUdict and reversed strings (`pip install sacremoses`)."""
+"""The translator on Multi30k, beside a published model, and on CMUdict."""
 
+import json
 import os
-import random
-import string
 from pathlib import Path
 
-from harness import main, report, saved, scored, seqlab, trained
+from harness import HERE, main, report, scored, seqlab, timed, trained
 from sacrebleu import corpus_bleu
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
@@ -13,40 +12,38 @@ from seqlab.data.datasets import locate
 from seqlab.data.text import read_text, split_lines
 
 
-def multi30k(label: str, seeds: range, *flags: object, backwards: bool = False) -> None:
-    order = -1 if backwards else 1
+def bleus(lines: list[str], target: Path) -> dict[str, float]:
+    wanted = split_lines(read_text(target, None))
+    normalise, tokenize = MosesPunctNormalizer("de").normalize, MosesTokenizer("de").tokenize
+    found, references = (
+        [tokenize(normalise(line.lower()), return_str=True) for line in side]
+        for side in (lines, wanted)
+    )
+    return {
+        "test_bleu": corpus_bleu(lines, [wanted]).score,
+        "as_in_papers": corpus_bleu(found, [references], tokenize="none", force=True).score,
+    }
+
+
+def multi30k(label: str, seeds: range, *flags: object) -> None:
     train, val, (source, target) = (
-        locate([f"multi30k:{part}"])[::order] for part in ("train", "val", "test")
+        locate([f"multi30k:{part}"]) for part in ("train", "val", "test")
     )
-    wanted, language = split_lines(read_text(target, None)), "en" if backwards else "de"
-    normalise, tokenize = (
-        MosesPunctNormalizer(language).normalize,
-        MosesTokenizer(language).tokenize,
-    )
-
-    def as_in_papers(lines: list[str]) -> list[str]:
-        return [tokenize(normalise(line.lower()), return_str=True) for line in lines]
-
     runs = []
     for seed in seeds:
         run = trained(*train, "--val", *val, "--task", "translate", "--seed", seed, *flags)
         command = seqlab("translate", run["run"], source, "--beam", 5)
-        lines = split_lines(command.out)
-        tokenised = corpus_bleu(
-            as_in_papers(lines), [as_in_papers(wanted)], tokenize="none", force=True
-        )
-        scores = {
-            "test_bleu": corpus_bleu(lines, [wanted]).score,
-            "lower_cased": corpus_bleu(lines, [wanted], lowercase=True).score,
-            "moses": tokenised.score,
-            "translate_s": command.seconds,
-        }
+        scores = bleus(split_lines(command.out), target) | {"translate_s": command.seconds}
         runs.append(run | scores)
     report(label, runs, "bleu", *scores)
 
 
-def minute(seeds: range) -> None:
-    multi30k("en to de, 60 s", seeds, "--time", 60)
+def pretrained(seeds: range) -> None:
+    """A published translator, as it comes."""
+    (source, target), model = locate(["multi30k:test"]), "google-t5/t5-small"
+    command = timed(HERE / "published_peers.py", "translate", model, source)
+    scores = bleus(json.loads(command.out), target) | {"translate_s": command.seconds}
+    report(model, [scores], *scores)
 
 
 def three_minutes(seeds: range) -> None:
@@ -55,10 +52,6 @@ def three_minutes(seeds: range) -> None:
 
 def twenty_minutes(seeds: range) -> None:
     multi30k("en to de, 20 min", range(1), "--time", "20m")
-
-
-def gru(seeds: range) -> None:
-    multi30k("de to en, gru, 2 min", seeds, "--time", "2m", "--model", "gru", backwards=True)
 
 
 def cmudict(seeds: range, budget: str = "5m") -> None:
@@ -76,18 +69,5 @@ def cmudict_twenty_minutes(seeds: range) -> None:
     cmudict(range(1), "20m")
 
 
-def reverse(seeds: range) -> None:
-    rng = random.Random(0)
-    words = [
-        "".join(rng.choices(string.ascii_lowercase, k=rng.randint(1, 20))) for _ in range(20_000)
-    ]
-    files = (
-        saved("words.txt", "\n".join(words)),
-        saved("sdrow.txt", "\n".join(w[::-1] for w in words)),
-    )
-    runs = (trained(*files, "--task", "translate", "--time", 30, "--seed", seed) for seed in seeds)
-    report("reversing strings, 30 s", runs, "exact", "texts")
-
-
 if __name__ == "__main__":
-    main(minute, three_minutes, twenty_minutes, gru, cmudict, cmudict_twenty_minutes, reverse)
+    main(three_minutes, twenty_minutes, pretrained, cmudict, cmudict_twenty_minutes)
