@@ -12,6 +12,7 @@ from seqlab.tasks.classify.labels import members
 from seqlab.tasks.classify.metrics import Answers, confidences
 from seqlab.tasks.classify.reading import Labelled
 from seqlab.tasks.classify.recipe import SHORT_TEXT
+from seqlab.tasks.classify.weaknesses import weakest_first
 from seqlab.tasks.model import Scores
 
 PART_NAMES = {
@@ -104,8 +105,7 @@ def _by_class(scores: Scores) -> str:
     figures, matrix = [*scores["classes"].values()], np.array(scores.get("confusion", []))
     names, order, title = short_names([*scores["classes"]]), [*range(len(figures))], "class"
     if len(names) > MAX_LISTED:
-        present = [i for i in order if figures[i]["texts"]]
-        order = sorted(present, key=lambda i: figures[i]["f1"])[:WORST]
+        order = weakest_first(scores)[:WORST]
         title = f"the worst {len(order)} of {len(names):,} classes"
     headings = names if 0 < len(matrix) <= MAX_MATRIX else []
     if any(len(name) > HEADING_WIDTH for name in headings):

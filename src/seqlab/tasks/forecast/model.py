@@ -30,7 +30,6 @@ from seqlab.tasks.forecast.graph import graph
 from seqlab.tasks.forecast.ids import folded_name
 from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.legacy import PointForecaster, Widths
-from seqlab.tasks.forecast.network import LINEAR as LINEAR_MODEL
 from seqlab.tasks.forecast.network import MLP, QuantileForecaster
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
 from seqlab.tasks.forecast.panel import Conventions, Panel
@@ -237,7 +236,7 @@ class Forecaster(Model[Meta, SeriesSplit]):
         return Evaluation(metrics.scores(backtest, split.blend, split.series.panel.names))
 
     def sizes_used(self) -> list[str]:
-        own = {LINEAR_MODEL: ["context"], MLP: ["width", "layers", "context", "dropout"]}
+        own = {LINEAR: ["context"], MLP: ["width", "layers", "context", "dropout"]}
         return own.get(self.plan.shape.model) or [
             *dict.fromkeys([*super().sizes_used(), "dropout"])
         ]
