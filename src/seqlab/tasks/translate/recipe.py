@@ -1,6 +1,7 @@
 """A translator's tokenizer, sizes and optimizer, from the data and budget.
 
-The constants were fitted on the validation sets of Multi30k and CMUdict.
+The constants were fitted on the validation sets of Multi30k, CMUdict, and the Russian and Chinese
+messages of Debian's programs.
 """
 
 import math
@@ -32,9 +33,8 @@ STEP_TOKENS_BY_TOKENS, STEP_TOKENS_BY_WORK = PowerLaw(4, 0.5), PowerLaw(550, 0.2
 OVERHEAD_PARAMETERS = 100_000  # what a token costs besides its matrix products
 
 OVERFIT_EPOCHS = 7, 45  # where it begins, and where it is the limit
-DECAY_EPOCHS = 4  # over which weight decay forgets
-DROPOUT, TOKEN_DROPOUT, BPE_DROPOUT = 0.2, 0.08, 0.05  # at full risk of overfitting
-LABEL_SMOOTHING, TYING, SUBWORD_LR, POSITIONS = 0.1, 0.1, 0.4, 0.5
+DROPOUT, BPE_DROPOUT = 0.2, 0.05  # at full risk of overfitting
+LABEL_SMOOTHING, SUBWORD_LR, POSITIONS = 0.1, 0.4, 0.5
 MAX_LR_SCALE = 1.5
 SIZES = [
     (64, 2, 1), (96, 2, 1), (128, 2, 1), (128, 3, 2),
@@ -57,6 +57,17 @@ class Rates(NamedTuple):
 
 
 HYBRID_RATES, OTHER_RATES = Rates(0.02, 0.045, 1.3, 0.6), Rates(0.012, 0.03, 0.4, 0.9)
+
+
+class Regularization(NamedTuple):
+    decay_epochs: float
+    """Over which weight decay forgets."""
+    tying: float
+    token_dropout: float
+    """At full risk of overfitting."""
+
+
+SENTENCE_HYBRID, OTHERS = Regularization(2, 0.5, 0.0), Regularization(4, 0.1, 0.08)
 
 
 def backbone(setup: Setup[TranslateOptions]) -> str:
@@ -125,6 +136,8 @@ def plan(
     cost = _parameters(*size) + width * tokenizer.size + OVERHEAD_PARAMETERS
     affordable = min(work * COST.seq2seq_parameter_tokens / cost / tokens, MAX_EPOCHS)
     pace = Pace.expected(settings, max(1.0, len(targets) / batch), affordable)
+    is_worded = tokenizer.kind != "char" and not is_spelling
+    regularization = SENTENCE_HYBRID if is_hybrid and is_worded else OTHERS
     risk, rates = pace.overfit_risk(*OVERFIT_EPOCHS), HYBRID_RATES if is_hybrid else OTHER_RATES
     lr_scale = max(rates.min_scale, pace.lr_scale(MAX_LR_SCALE))
 
@@ -144,21 +157,20 @@ def plan(
         other_lr=rates.head_times_width / width * lr_scale,
         normuon=is_hybrid,
     )
-    is_worded = tokenizer.kind != "char" and not is_spelling
     return Plan(
         shape=shape,
         optimization=replace(
             optimization,
-            weight_decay=pace.weight_decay(optimization.lr, DECAY_EPOCHS, limit=0.5),
+            weight_decay=pace.weight_decay(optimization.lr, regularization.decay_epochs, limit=0.5),
             subword_lr=0 if is_spelling else SUBWORD_LR,
         ),
         batch=batch,
         steps=max(300, round(MAX_EPOCHS * pace.steps_per_epoch)),
         decoder_layers=None if settings.layers else decoder_layers,
-        tied=TYING,
+        tied=regularization.tying,
         label_smoothing=LABEL_SMOOTHING,
         bpe_dropout=round(BPE_DROPOUT * risk, 3) if is_worded and tokenizer.kind == "bpe" else 0,
-        token_dropout=round(TOKEN_DROPOUT * risk, 3) if is_worded else 0,
+        token_dropout=round(regularization.token_dropout * risk, 3) if is_worded else 0,
     )
 
 
