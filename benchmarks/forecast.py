@@ -1,8 +1,6 @@
 """The forecaster on ETTh1's standard split, on two single forecasts, and on share prices."""
 
 import io
-import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -51,9 +49,8 @@ def single(seeds: range) -> None:
 
 
 def prices(seeds: range) -> None:
-    """Oracle's closing price from 1995 to 2014, from SEQLAB_DATA/stocks."""
-    data = Path(os.environ["SEQLAB_DATA"], "stocks", "orcl-1995-2014.csv")
-    run = trained(data, "--task", "forecast", "--target", "Close", "--time", 15)
+    """Oracle's closing price from 1995 to 2014."""
+    run = trained("stocks", "--target", "Close", "--time", 15)
     last = run["predictors"]["last value"]["mae"]
     print(f"Oracle: {run['predictor']}, MAE {run['mae']:.4f} against the last value's {last:.4f}")
     print(f"claims skill: {run['has_skill']}")

@@ -41,14 +41,15 @@ def workplace(write, monkeypatch, tiny_published):
         shutil.copytree(folder, name)
     for name in ("book.txt", "other.txt", "letters.txt", "shakespeare", "ptb", "ptb:test"):
         write(name, prose(100, seed=len(name)))
-    for name in ("reviews.csv", "new.csv", "test.csv", "评论.csv"):
+    for name in ("reviews.csv", "banking77.csv", "new.csv", "test.csv", "评论.csv"):
         write(name, as_csv(reviews(100)))
-    for stem in ("train", "test"):
+    for stem in ("train", "val", "test"):
         for ending, side in zip(("en", "de"), zip(*numerals(60), strict=True), strict=True):
             write(f"{stem}.{ending}", "\n".join(side))
             write(f"train.tags.de-en.{ending}", "\n".join(side))
             segments = "".join(f"<seg>{text}</seg>" for text in side)
             write(f"IWSLT16.TED.tst2014.de-en.{ending}.xml", f"<mteval>{segments}</mteval>")
+    write("names.txt", "\n".join(names(200)))
     write("poems.json", json.dumps([{"paragraphs": [name, name]} for name in names(40)]))
     write(
         "names.csv",
@@ -56,7 +57,8 @@ def workplace(write, monkeypatch, tiny_published):
     )
     for seed, language in enumerate(("French", "Japanese")):
         write(f"names/{language}.txt", "\n".join(names(20, seed)))
-    write("sales.csv", sales().to_csv(index=False))
+    for name in ("sales.csv", "airline-passengers.csv"):
+        write(name, sales().to_csv(index=False))
     write("newer.csv", sales(620).to_csv(index=False))
 
     def briefly(inputs, keywords, *more, train=pipeline.train):
