@@ -4,11 +4,10 @@ the command, the library and HTTP. Published models have `published.py`."""
 import numpy as np
 import pandas as pd
 from harness import SCRATCH, budget, saved, seqlab
-from wide import SECONDS, names_in, row, seconds, table_of
+from wide import LANGUAGES, SECONDS, names_in, row, seconds, table_of
 
 import seqlab as library
 
-LANGUAGES = "ar de es fi fr hi ja ko pt ru th uk".split()  # noqa: SIM905
 SIZES = {"small": 600, "large": 60_000}
 
 

@@ -1,16 +1,16 @@
 """Every task and model, through the command, the library and HTTP, on inputs that nothing was
-tuned on (`pip install babel statsmodels`). It prints a Markdown table. Each section is a task."""
+tuned on (`pip install babel statsmodels`). It prints a Markdown table."""
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import sysconfig
 import time
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,13 @@ from seqlab.models import BUILT_IN
 
 SECONDS = 5
 NETWORKS = ("hybrid", "rnn", "gru", "lstm", "transformer")
-GENERATORS = sorted(BUILT_IN, key=lambda name: name != "hybrid")
+MODELS = {  # the default is first
+    "generate": sorted(BUILT_IN, key=lambda name: name != "hybrid"),
+    "classify": ("blend", *NETWORKS, "tcn"),
+    "translate": (*NETWORKS, "gpt"),
+    "forecast": ("best", "linear", *NETWORKS, "tcn"),
+}
+LANGUAGES = "ar de es fi fr hi ja ko pt ru th uk".split()  # noqa: SIM905
 COLUMNS = "Task, input, model", "Until training", "Training", "Steps", "Verdict", "Whole", "Peak MB"
 COLUMNS += "Eval", "Command", "Load", "Library", "Server start", "HTTP"
 
@@ -101,49 +107,31 @@ def row(task: str, label: str, data: Path, *flags: object, texts: Sequence[str] 
     return path
 
 
-def rows(
-    task: str, label: str, data: Path, models: Sequence[str], texts: Sequence[str] = ()
-) -> None:
-    """The first of the `models` is the default, which is all that DEFAULTS_ONLY=1 runs."""
-    for name in models[:1] if os.environ.get("DEFAULTS_ONLY") else models:
-        row(task, f"{label}, `{name}`", data, "--model", name, texts=texts)
+class Input(NamedTuple):
+    label: str
+    data: Path
+    texts: Sequence[str] = ()
 
 
-def generate(seeds: range) -> None:
-    rows("generate", "Hindi", saved("hindi.txt", "\n".join(names_in("hi").values())), GENERATORS)
-    rows(
-        "generate",
-        "code",
-        saved("code.txt", "".join(text for text, _ in source_files())),
-        GENERATORS,
-    )
+def to_generate() -> Iterator[Input]:
+    yield Input("Hindi", saved("hindi.txt", "\n".join(names_in("hi").values())))
+    yield Input("code", saved("code.txt", "".join(text for text, _ in source_files())))
 
 
-def classify(seeds: range) -> None:
-    models, languages = ("blend", *NETWORKS, "tcn"), "ar de es fi fr hi ja ko pt ru th uk".split()  # noqa: SIM905
-    short = [
-        (name, language)
-        for language in languages
-        for name in list(names_in(language).values())[:300]
-    ]
-    rows(
-        "classify",
-        "names",
-        table("short.csv", ("text", "label"), short),
-        models,
-        [t for t, _ in short[::4]],
-    )
+def to_classify() -> Iterator[Input]:
+    short = [(name, code) for code in LANGUAGES for name in [*names_in(code).values()][:300]]
+    yield Input("names", table("short.csv", ("text", "label"), short), [t for t, _ in short[::4]])
     long = [
         (text[i : i + 6000], package)
         for text, package in source_files()
         for i in range(0, len(text), 6000)
     ]
     texts = [" ".join(text.split()) for text, _ in long[::20]]
-    rows("classify", "code", table("long.csv", ("text", "label"), long), models, texts)
+    yield Input("code", table("long.csv", ("text", "label"), long), texts)
 
 
-def translate(seeds: range) -> None:
-    english, models = names_in("en"), (*NETWORKS, "gpt")
+def to_translate() -> Iterator[Input]:
+    english = names_in("en")
     everything = [code for code in sorted(localedata.locale_identifiers()) if len(code) == 2]
     for label, codes in (("Chinese", ["zh"]), ("all languages", everything)):
         pairs = [
@@ -153,18 +141,46 @@ def translate(seeds: range) -> None:
             if key in english
         ]
         texts = [source for source, _ in pairs[:: len(pairs) // 200]][:200]
-        rows("translate", label, table("pairs.csv", ("source", "target"), pairs), models, texts)
+        yield Input(label, table(f"{label}.csv", ("source", "target"), pairs), texts)
 
 
-def forecast(seeds: range) -> None:
-    models = ("best", "linear", *NETWORKS, "tcn")
+def to_forecast() -> Iterator[Input]:
     economy = datasets.macrodata.load_pandas().data.iloc[:, 2:]
     economy.index = pd.date_range("1959", periods=len(economy), freq="QS", name="date")
-    rows("forecast", "economy", saved("economy.csv", economy.to_csv()), models)
+    yield Input("economy", saved("economy.csv", economy.to_csv()))
     rng, days = np.random.default_rng(0), pd.date_range("2020", periods=1500, name="date")
     rates = rng.gamma(2, 10, 500) * rng.uniform(0.5, 1.5, (7, 500))[days.day_of_week]
     shops = pd.DataFrame(rng.poisson(rates), days).add_prefix("shop ")
-    rows("forecast", "shops", saved("shops.csv", shops.to_csv()), models)
+    yield Input("shops", saved("shops.csv", shops.to_csv()))
+
+
+# Each gives a small input and then a large one.
+INPUTS = dict(zip(MODELS, (to_generate, to_classify, to_translate, to_forecast), strict=True))
+
+
+def rows(models: slice) -> None:
+    for task, inputs in INPUTS.items():
+        for label, data, texts in inputs():
+            for name in MODELS[task][models]:
+                row(task, f"{label}, `{name}`", data, "--model", name, texts=texts)
+
+
+def default_models(seeds: range) -> None:
+    rows(slice(1))
+
+
+def other_models(seeds: range) -> None:
+    rows(slice(1, None))
+
+
+def on_time(seeds: range) -> None:
+    """How far the other models overrun on the large inputs."""
+    for task, inputs in INPUTS.items():
+        _, large = inputs()
+        for name in MODELS[task][1:]:
+            run = trained(large.data, "--task", task, "--time", budget(SECONDS), "--model", name)
+            share = run["command_s"] / budget(SECONDS)
+            print(f"{task}, {large.label}, {name}: {share:.2f} of the budget", flush=True)
 
 
 def table_of(*sections: Callable[[range], None]) -> None:
@@ -174,4 +190,4 @@ def table_of(*sections: Callable[[range], None]) -> None:
 
 
 if __name__ == "__main__":
-    table_of(generate, classify, translate, forecast)
+    table_of(default_models, other_models, on_time)

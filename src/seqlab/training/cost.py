@@ -34,7 +34,7 @@ class CostModel:
     lm_scored_parameter_tokens: float = 1.5e11
     lm_elementwise_parameters: float = 1200
     """Not a rate: the parameters' worth of other work, for each channel of each layer."""
-    ensemble_overhead: float = 2.0
+    ensemble_overhead: float = 1.5
     """Not a rate: what a member's token costs, against that of the same network alone.
     It was timed in fp32."""
     lm_characters: float = 130_000

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqlab import models
 from seqlab.plan import Shape
-from seqlab.tasks.forecast.network import LINEAR
+from seqlab.tasks.forecast.baseline import LINEAR
 from seqlab.tasks.forecast.windows import from_first_value
 
 MAX_PATCHES, STRAIGHT_SHARE, RECENT = 16, 0.1, 500

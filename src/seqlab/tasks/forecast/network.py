@@ -20,6 +20,7 @@ from seqlab import models
 from seqlab.kernels.dropout import Dropout
 from seqlab.models.base import Backbone, Memory, State
 from seqlab.plan import Shape
+from seqlab.tasks.forecast.baseline import LINEAR
 from seqlab.tasks.forecast.features import (
     FAR,
     HARMONICS,
@@ -33,7 +34,7 @@ from seqlab.tasks.forecast.features import (
     waves,
 )
 
-LINEAR, MLP = "linear", "mlp"
+MLP = "mlp"
 QUANTILES = (0.1, 0.5, 0.9)
 MAX_PATCHES = 12
 HEAD_WIDTH = 64

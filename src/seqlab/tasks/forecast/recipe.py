@@ -11,8 +11,9 @@ from seqlab.config import Settings
 from seqlab.data.timeseries.dates import DAY
 from seqlab.errors import SeqlabError
 from seqlab.plan import Optimization, Plan, Shape
+from seqlab.tasks.forecast.baseline import LINEAR
 from seqlab.tasks.forecast.features import NEAR, Layout
-from seqlab.tasks.forecast.network import LINEAR, MLP
+from seqlab.tasks.forecast.network import MLP
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.panel import Panel
 from seqlab.tasks.forecast.seasons import MAX_CYCLE, find_cycle, main_season

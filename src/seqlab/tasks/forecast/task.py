@@ -7,11 +7,12 @@ from seqlab.data.sources import Inputs, ReadContext
 from seqlab.plan import Plan
 from seqlab.tasks.base import Task, Verdict
 from seqlab.tasks.forecast import blend, recipe
+from seqlab.tasks.forecast.baseline import LINEAR
 from seqlab.tasks.forecast.blend import BLEND, Evidence
 from seqlab.tasks.forecast.data import read_all
 from seqlab.tasks.forecast.intervals import LEVEL
 from seqlab.tasks.forecast.model import Choices, Forecaster, Meta
-from seqlab.tasks.forecast.network import LINEAR, MLP
+from seqlab.tasks.forecast.network import MLP
 from seqlab.tasks.forecast.objective import QuantileObjective
 from seqlab.tasks.forecast.options import ForecastOptions
 from seqlab.tasks.forecast.outlook import Outlook, lacking_inputs, left_out
