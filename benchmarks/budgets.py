@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from harness import SCRATCH, budget, main, report, saved, scored, shakespeare, timed, trained
+from harness import SCRATCH, budget, main, report, saved, scored, timed, trained
 from wide import names_in, table
 
 from seqlab.data.datasets import locate, python_reference
@@ -23,9 +23,9 @@ def doubling(label: str, key: str, seeds: range, given: Sequence, scoring: Seque
 
 
 def generate(seeds: range) -> None:
+    """The race in `generate.py` doubles the budget on a large text."""
     small, whole = saved("small.txt", python_reference()[50_000:90_000]), ("--window", 10**5)
     doubling("40 KB of Python's reference", "nats_per_char", seeds, [small, "--no-lines"], whole)
-    doubling("tiny Shakespeare", "nats_per_char", seeds, [shakespeare()[0]], whole)
 
 
 def classify(seeds: range) -> None:

@@ -8,12 +8,11 @@ import itertools
 import os
 import time
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import SCRATCH, main, report, saved, scored, seqlab, timed, trained
+from harness import SCRATCH, budget, main, report, saved, scored, seqlab, timed, trained
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
@@ -80,9 +79,8 @@ def peer(label: str, split: Split, is_multi_label: bool = False) -> None:
     report(f"{label}, scikit-learn", [scores], *KEYS)
 
 
-def race(label: str, split: Split, seeds: range, budgets: Sequence[int] = (30,)) -> None:
-    for seconds in budgets:
-        ours(label, split, seeds, "--time", seconds)
+def race(label: str, split: Split, seeds: range, seconds: int = 30) -> None:
+    ours(label, split, seeds, "--time", budget(seconds))
     peer(label, split, is_multi_label=split[0]["label"].str.contains("|", regex=False).mean() > 0.1)
 
 
@@ -94,7 +92,7 @@ def banking77(seeds: range) -> None:
 
 def goemotions(seeds: range) -> None:
     train, test = (read(local("goemotions", f"{part}.csv.gz")) for part in ("train", "test"))
-    race("GoEmotions", (train, test), seeds, [60, 17])
+    race("GoEmotions", (train, test), seeds, 60)
 
 
 def sst2(seeds: range) -> None:
@@ -111,7 +109,7 @@ def surnames(seeds: range) -> None:
 
 
 def imdb(seeds: range) -> None:
-    race("IMDB", (read("imdb"), read("imdb:test")), seeds, [24])
+    race("IMDB", (read("imdb"), read("imdb:test")), seeds, 24)
 
 
 def others(seeds: range) -> None:

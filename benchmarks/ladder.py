@@ -10,7 +10,7 @@ from harness import HERE, SCRATCH, main, report, saved, scored, seqlab, shakespe
 
 import seqlab as library
 
-MAIN_MODELS = ("rnn", "gru", "lstm", "transformer", "tcn", "gpt")
+OTHER_ROADS = ("rnn", "gru", "lstm", "transformer", "tcn", "hybrid")
 FIRST_STEPS = ("bigram", "attention", "multihead", "feedforward", "block")
 CLASSIC_STEPS = {"rnn": 300, "gru": 300, "lstm": 300, "transformer": 20, "gpt": 2}
 
@@ -33,21 +33,16 @@ def bigram(seeds: range) -> None:
     pairs, firsts, size = Counter(pairwise(train)), Counter(train[:-1]), len(set(train))
     logs = [math.log((pairs[a, b] + 0.1) / (firsts[a] + 0.1 * size)) for a, b in pairwise(val)]
     print(f"the table made by counting: nats_per_char {-sum(logs) / len(logs):.4f}")
-    on_shakespeare("bigram", seeds, "--tokenizer", "char", "--time", 5)
+    on_shakespeare("bigram", seeds, "--tokenizer", "char", "--time", 15)
 
 
-def tuned_15(seeds: range) -> None:
-    for model in MAIN_MODELS[:4]:
-        on_shakespeare(model, seeds, "--time", 15)
-
-
-def tuned_30(seeds: range) -> None:
-    for model in MAIN_MODELS:
-        on_shakespeare(model, seeds, "--time", 30)
-
-
-def gpt_60(seeds: range) -> None:
+def gpt(seeds: range) -> None:
     on_shakespeare("gpt", seeds, "--time", 60)
+
+
+def other_roads(seeds: range) -> None:
+    for model in OTHER_ROADS:
+        on_shakespeare(model, seeds, "--time", 60)
 
 
 def classic(seeds: range) -> None:
@@ -65,7 +60,7 @@ def classic(seeds: range) -> None:
 
 def sampling(seeds: range) -> None:
     """Four times the length should take four times as long."""
-    for model in (*FIRST_STEPS, *MAIN_MODELS, "hybrid"):
+    for model in (*FIRST_STEPS, "gpt", *OTHER_ROADS):
         out = SCRATCH / f"sampling-{model}"
         run, rates = library.train(model=model, steps=1, out=out, quiet=True), []
         for length in (2000, 8000):
@@ -90,4 +85,4 @@ def wikitext(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(first_steps, bigram, tuned_15, tuned_30, gpt_60, classic, sampling, ptb, wikitext)
+    main(first_steps, bigram, gpt, other_roads, classic, sampling, ptb, wikitext)
