@@ -210,7 +210,9 @@ def test_the_verdict_is_by_series_and_mixes_no_units(cli):
     model = seqlab.train(
         table.assign(cycle=np.arange(600) % 5 + steps[::-1] / 9), season=5, **QUICK
     )
-    assert "on 1 of 3 series. No skill is shown on close, change" in model.verdict
+    *failing, best = model.evaluate()["by_series"]
+    assert best == "cycle"
+    assert f"on 1 of 3 series. No skill is shown on {', '.join(failing)}." in model.verdict
     assert "MAE" not in model.verdict and "mae " not in cli("eval", model.path).out
     assert not model.evaluate()["has_skill"]
 
@@ -219,10 +221,13 @@ def test_with_many_series_the_worst_are_named_and_ets_gets_what_time_there_is(mo
     rng, wave = np.random.default_rng(0), 50 + 9 * np.sin(np.arange(72) * np.pi / 6)
     table = pd.concat([monthly(wave + rng.normal(size=72), shop=f"S{i}") for i in range(40)])
     table.loc[(table["shop"] == "S7") & (table.index > 65), "sales"] += 30
+    # Its errors are the smallest of all, and yet the last value's are smaller.
+    table.loc[table["shop"] == "S9", "sales"] = np.r_[rng.normal(50, 9, 36), np.full(36, 50)]
     monkeypatch.setattr("seqlab.tasks.forecast.prepare.MAX_SMOOTHED_BACKTESTS", 10)
     monkeypatch.setattr(COST, "smoothed_series", 5)
     model = seqlab.train(table, horizon=6, **QUICK)
-    assert next(iter(model.evaluate()["by_series"])) == "S7" and "The worst series" in model.verdict
+    assert [*model.evaluate()["by_series"]][:2] == ["S9", "S7"]
+    assert "The worst series" in model.verdict
     assert (
         "backtested on 10 of the 40" in model.verdict and "time for 24 of its 40" in model.verdict
     )

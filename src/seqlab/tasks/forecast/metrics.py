@@ -118,9 +118,11 @@ def scores(test: Backtest, blend: Blend, names: list[str]) -> Scores:
     whole = [n for n, sums in test.sums.items() if n != BLIND and not np.isnan(sums[:, 0]).any()]
     baseline = blend.baseline if blend.baseline in whole else LAST
     ours, last, mean = (test.by(test.origins.series, n) for n in (name, LAST, MEAN))
-    is_better = ours < np.minimum(last, mean)
-    by_series = {}
-    for i in range(len(rows)) if len(rows) <= FEW_SERIES else np.argsort(-ours)[:WORST].tolist():
+    plain = np.minimum(last, mean)
+    is_better, by_series = ours < plain, {}
+    # The worst first: a series that is only hard has large errors too, but so have plain guesses.
+    worst = np.argsort(-ours / (plain + 1e-9), kind="stable")
+    for i in worst[: WORST if len(rows) > FEW_SERIES else None].tolist():
         has_skill = test.take(test.origins.series == rows[i]).has_skill(name)
         by_series[names[rows[i]]] = {
             test.measure: ours[i],

@@ -56,7 +56,7 @@ def _by_series(scores: Scores) -> list[str]:
         return []
     title = "By series" if count <= FEW_SERIES else "The worst series"
     rows = [[title, measure.upper(), LAST, MEAN]]
-    for name, figures in sorted(scores["by_series"].items(), key=lambda item: -item[1][measure]):
+    for name, figures in scores["by_series"].items():
         rows.append(
             [console.shorten(name, 40), *(f"{figures[key]:.3f}" for key in (measure, LAST, MEAN))]
         )

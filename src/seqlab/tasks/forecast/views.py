@@ -57,8 +57,7 @@ def measures(model: Forecaster) -> Measures:
 
 def sections(model: Forecaster, share: float) -> Sections:
     panel, scores = model.data, model.results.get("held_out", {})
-    by_series = scores["by_series"] if "measure" in scores else {}  # 0.2 saved none
-    worst = sorted(by_series, key=lambda name: -_relative(by_series[name], scores["measure"]))
+    worst = [*scores["by_series"]] if "measure" in scores else []  # 0.2 saved none
     try:
         outlook = model.outlook(None, ctx := ReadContext())
         rows = _first(outlook, worst, max(2, round(MAX_SERIES * share)))
@@ -71,14 +70,9 @@ def sections(model: Forecaster, share: float) -> Sections:
     if len(worst) > 1:
         note = "Lower is better."
         if len(worst) < scores["series"]:
-            note += f" Of {scores['series']:,} series, these have the largest errors."
+            note += f" Of {scores['series']:,} series, these gain least on plain guesses."
         made.insert(0, Section("Scores by series", note, _by_series(scores, worst), leads=True))
     return made, panel is not None
-
-
-def _relative(figures: Scores, measure: str) -> float:
-    """A series' error against that of the better plain guess."""
-    return figures[measure] / (min(figures[LAST], figures[MEAN]) + 1e-9)
 
 
 def _first(outlook: Outlook, wanted: list[str], count: int) -> list[int]:
