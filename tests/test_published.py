@@ -29,6 +29,7 @@ from seqlab.plan import Shape, Tuning
 from seqlab.pretrained import published, tuning
 from seqlab.pretrained.causal import CausalNetwork
 from seqlab.pretrained.pooling import MODES, Pooling
+from seqlab.tasks.classify.frozen import FrozenEncoder
 from seqlab.tasks.classify.published import EncoderObjective
 from seqlab.training.device import choose_hardware
 
@@ -134,6 +135,16 @@ def test_a_time_budget_plans_for_prose_items_and_labels(llama, bert, book, write
         task = "classify" if base is bert else "generate"
         model = seqlab.train(data, task=task, init=base, time=1, quiet=True)
         assert "Untouched" in model.verdict and model.rescore()[model.headline[0]] > 0
+
+
+@pytest.mark.parametrize(("passes", "is_cut"), [(2, False), (1, True)])
+def test_with_no_time_to_tune_the_encoder_reads_more(passes, is_cut, bert, write, cli, monkeypatch):
+    rows = reviews(1500)
+    characters = sum(len(text) for text, _ in rows)
+    monkeypatch.setattr(FrozenEncoder, "speed", lambda *_: passes * characters)
+    data = write("reviews.csv", as_csv(rows))
+    done = cli("train", data, "--task", "classify", "--init", bert, "--time", 1)
+    assert done.code == 0 and ("The encoder has time for at most" in done.err) == is_cut
 
 
 def test_tuning_that_harms_is_undone(llama, bert, book, write, monkeypatch):

@@ -37,6 +37,7 @@ LINEAR_SHARE, READING_SHARE, SCORING_SHARE = 0.35, 0.4, 0.04
 MIN_TUNED_TEXTS, MIN_TUNING_WORK = 200, 10  # with fewer texts, too few could show that it helps
 MIN_SCORED = 200
 PART_SHARES = 0.15, 0.3  # where not all can be read: for the probe, and to tune on
+FROZEN_SHARES = 0.55, 0.55  # and where there would be no time to tune
 # Fitted with all-MiniLM-L6-v2, by validation accuracy on SST-2 and Banking77.
 MIN_BATCH, MAX_BATCH, STEP_TOKENS, RANK = 8, 64, 1280, 32
 EPOCH_STEPS, MIN_STEPS, MAX_EPOCHS, CHECKS = 20, 30, 10, 4
@@ -133,7 +134,8 @@ class ClassifyFromPublished(Classify):
         if data.folds is None:
             val, test = (part.thinned(scorable, MIN_SCORED) for part in (val, test))
             if data.everything.characters > READING_SHARE * work * speed:
-                probed, train = (train.thinned(s * work * speed, MIN_SCORED) for s in PART_SHARES)
+                shares = PART_SHARES if work >= MIN_TUNING_WORK else FROZEN_SHARES
+                probed, train = (train.thinned(s * work * speed, MIN_SCORED) for s in shares)
         elif data.is_test_given:
             test = test.thinned(scorable, MAX_CROSS_VALIDATED)
         fields, linear = self.fit_linear(data, val, setup, LINEAR_SHARE * work)
