@@ -36,7 +36,7 @@ class CostModel:
     """Not a rate: the parameters' worth of other work, for each channel of each layer."""
     ensemble_overhead: float = 1.5
     """Not a rate: what a member's token costs, against that of the same network alone.
-    It was timed in fp32."""
+    It was fitted to whole runs in fp32."""
     lm_characters: float = 130_000
     """In training, before the size is known."""
     sampled_characters: float = 1000
