@@ -96,4 +96,5 @@ def test_advice_follows_the_held_out_curve(curve, train_loss, ending, said):
     for loss in curve:
         history.record(0, held_out=loss)
     assert said in verdict.advice(history, train_loss, epochs=2)
+    assert "more data" not in verdict.advice(history, train_loss, epochs=0.1).lower()
     assert "nothing more to gain" not in "".join(history.notes())

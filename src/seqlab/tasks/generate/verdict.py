@@ -50,6 +50,8 @@ def advice(history: History, train_loss: float, epochs: float, members: int = 1)
         return f"More time would help a little, and more data would help more: {evidence}."
     if not history.was_falling() and gap < SMALL_GAP:
         return f"The held-out loss has levelled off, so more time would not help: {evidence}."
+    if epochs < 1 and history.ending == "budget":  # the gap is then not from overfitting
+        return f"More time would help: after {epochs:.2g} passes, some of the text is still unread."
     if not history.was_falling() or gap > LARGE_GAP:
         return f"More data would help, and more time would not: {evidence}."
     more = "steps (--steps)" if history.ending == "converged" else "time"
